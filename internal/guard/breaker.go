@@ -1,0 +1,112 @@
+package guard
+
+import "time"
+
+const (
+	// tripAfter is how many calls must fail in a row, no two of them sharing a
+	// key, before the origin rather than the keys gets the blame.
+	tripAfter = 16
+	// tripWindow is the time within which they must fail.
+	tripWindow = 10 * time.Second
+	// probeEvery is the pause after a failed probe, and how long a probe may go
+	// unanswered before another is let through.
+	probeEvery = 500 * time.Millisecond
+	// lapseAfter closes a tripped breaker that has had no new sign of an outage.
+	lapseAfter = 5 * time.Second
+)
+
+// novelty says how much a failed call tells about the origin as a whole.
+type novelty int
+
+const (
+	repeated novelty = iota // one of its keys has already failed in this round
+	familiar                // one of its keys failed in an earlier round
+	novel                   // none of its keys is remembered to have failed
+)
+
+// breaker decides whether the origin is down.
+//
+// While closed it counts only novel failures, so keys that always fail count
+// once each however often they are read. While tripped it lets one probe
+// through at a time. A novel failure starts a new pause. Any other failure may
+// be the key's own, so the next probe goes at once, until tripAfter distinct
+// keys have failed.
+type breaker struct {
+	tripped bool
+	probing bool          // a probe was let through and has not reported
+	round   uint64        // changes whenever count starts again
+	count   int           // telling failures in this round
+	since   time.Duration // closed: the round's first failure; tripped: the last sign of an outage
+	probeAt time.Duration // when the next probe may go
+}
+
+// advance applies the changes that time alone makes.
+func (b *breaker) advance(now time.Duration) {
+	if b.tripped && now-b.since >= lapseAfter || !b.tripped && b.count > 0 && now-b.since >= tripWindow {
+		b.reset()
+	}
+}
+
+func (b *breaker) reset() { *b = breaker{round: b.round + 1} }
+
+func (b *breaker) trip(now time.Duration) {
+	*b = breaker{round: b.round + 1, tripped: true, since: now, probeAt: now + probeEvery}
+}
+
+func (b *breaker) admits(now time.Duration) bool {
+	if !b.tripped {
+		return true
+	}
+	b.advance(now)
+	return now >= b.probeAt
+}
+
+func (b *breaker) takeProbe(now time.Duration) {
+	if !b.tripped {
+		return
+	}
+	if b.probing {
+		b.since = now // the last probe hangs, which is a sign of an outage too
+	}
+	b.probing, b.probeAt = true, now+probeEvery
+}
+
+// releaseProbe lets the next probe go at once, as the last one proved nothing.
+func (b *breaker) releaseProbe(now time.Duration) {
+	if b.probing {
+		b.probing, b.probeAt = false, now
+	}
+}
+
+func (b *breaker) failed(now time.Duration, seen novelty) {
+	switch {
+	case b.tripped && !b.probing: // a call from before the pause
+	case b.tripped:
+		if seen == familiar {
+			b.count++
+		}
+		if seen == novel || b.count >= tripAfter {
+			b.trip(now)
+		} else {
+			b.releaseProbe(now)
+		}
+	case seen == novel:
+		if b.count == 0 {
+			b.since = now
+		}
+		if b.count++; b.count >= tripAfter {
+			b.trip(now)
+		}
+	}
+}
+
+func (b *breaker) name(now time.Duration) string {
+	switch admits := b.admits(now); {
+	case !b.tripped:
+		return "closed"
+	case admits || b.probing:
+		return "half-open"
+	default:
+		return "open"
+	}
+}

@@ -1,0 +1,183 @@
+// Package hotkeys finds the most read keys with a sampled sketch of fixed size.
+//
+// The sketch is a HeavyKeeper (Gong et al., 2018). A key that holds a bucket
+// adds to its count. Any other key wears a count down, with a chance that falls
+// exponentially as the count grows, and takes the bucket when it reaches zero.
+// So rare keys displace each other and leave hot ones alone. Here a key may use
+// any bucket of one small set, and buckets hold the keys themselves, so a sample
+// touches one place in memory and there is no heap to maintain.
+//
+// One read in w is sampled and counts as w reads, where w grows in step with the
+// reads that the sketch remembers. That keeps the relative error the same at any
+// load, and holds steady traffic to about 9,000 samples a second.
+//
+// Weaknesses: a sample that meets another is dropped, so rates read low during
+// the first moments of a surge on many cores. Keys far down the ranking have few
+// samples, so their order is rough. The sketch keeps up to 4,096 keys reachable
+// until their counts have faded.
+//
+// Rejected: a fixed sampling rate is blind at low traffic or costly at high, and
+// sampling every w-th read misses keys that are read in a cycle.
+package hotkeys
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	sets = 1024
+	ways = 4
+
+	// resolution is how many remembered reads raise the weight of a sample by
+	// one. It is what telling the 19th key of a flat Zipf trace from the 22nd takes.
+	resolution = 1 << 17
+
+	fade   = 0.9330329915368074 // a second's decay, for a half-life of 10 s
+	memory = fade / (1 - fade)  // the seconds of steady traffic that a count holds
+	faded  = 0.05               // a count below this frees its bucket
+)
+
+// wearChance[c] is the chance, out of 2^32, that a count of c samples is worn down.
+var wearChance = func() (chance [256]uint32) {
+	for c := range chance {
+		chance[c] = uint32(math.MaxUint32 * math.Pow(1.08, -float64(c)))
+	}
+	return chance
+}()
+
+// Item is a key and an estimate of its recent reads a second.
+type Item[K any] struct {
+	Key       K
+	PerSecond float64
+}
+
+type bucket[K any] struct {
+	key         K
+	fingerprint uint32
+	count       float32 // faded reads; 0 when the bucket is free
+}
+
+// Sketch ranks keys by recent reads. It is safe for concurrent use.
+type Sketch[K any] struct {
+	// Every reader loads cutoff, so it has a cache line to itself. It is written
+	// under mu, and is the share of all uint64 values that one in weight makes.
+	_      [64]byte
+	cutoff atomic.Uint64
+	_      [64]byte
+
+	mu      sync.Mutex // guards all that follows
+	weight  uint64     // reads that one sample stands for
+	volume  uint64     // faded reads, which set the weight
+	recent  uint64     // reads since the last Decay
+	seconds float64    // faded seconds that the counts cover, up to the last Decay
+	decayed time.Time
+	random  rand.PCG
+	table   *[sets][ways]bucket[K]
+}
+
+// New returns an empty sketch. Its table, 64 KiB for 8-byte keys, never grows.
+func New[K any]() *Sketch[K] {
+	s := &Sketch[K]{decayed: time.Now(), table: new([sets][ways]bucket[K])}
+	s.setVolume(0)
+	return s
+}
+
+// Due reports whether to pass this read to Add. n is the new value of a read
+// counter that the caller has just incremented.
+func (s *Sketch[K]) Due(n uint64) bool {
+	n *= 0x9e3779b97f4a7c15
+	return (n^n>>32)*0xd6e8feb86659fd93 <= s.cutoff.Load()
+}
+
+// Add records a read for which Due was true. hash is a well-mixed hash of key.
+// It never blocks or allocates.
+func (s *Sketch[K]) Add(hash uint64, key K) {
+	if !s.mu.TryLock() {
+		return
+	}
+	s.count(&s.table[hash%sets], uint32(hash>>32), key)
+	s.recent += s.weight
+	s.setVolume(s.volume + s.weight)
+	s.mu.Unlock()
+}
+
+func (s *Sketch[K]) count(set *[ways]bucket[K], fingerprint uint32, key K) {
+	weight := float32(s.weight)
+	for i := range set {
+		if b := &set[i]; b.fingerprint == fingerprint && b.count > 0 {
+			b.count += weight
+			return
+		}
+	}
+	weakest := &set[0]
+	for i := 1; i < ways; i++ {
+		if set[i].count < weakest.count {
+			weakest = &set[i]
+		}
+	}
+	samples := int(min(weakest.count/weight, float32(len(wearChance)-1)))
+	if uint32(s.random.Uint64()) > wearChance[samples] {
+		return
+	}
+	if weakest.count -= weight; weakest.count <= 0 {
+		*weakest = bucket[K]{key, fingerprint, weight}
+	}
+}
+
+func (s *Sketch[K]) setVolume(volume uint64) {
+	s.volume = volume
+	if weight := 1 + volume/resolution; weight != s.weight {
+		s.weight = weight
+		s.cutoff.Store(math.MaxUint64 / weight)
+	}
+}
+
+// Decay fades the counts. The owner calls it once a second.
+func (s *Sketch[K]) Decay() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.table {
+		for j := range ways {
+			b := &s.table[i][j]
+			if b.count *= fade; b.count < faded {
+				*b = bucket[K]{}
+			}
+		}
+	}
+	// When traffic falls, sampling thickens at once, not as the counts fade.
+	s.setVolume(uint64(min(float64(s.volume)*fade, float64(s.recent)*memory)))
+	s.recent = 0
+	s.seconds = (s.seconds + 1) * fade
+	s.decayed = time.Now()
+}
+
+// Top returns up to n keys, hottest first.
+func (s *Sketch[K]) Top(n int) []Item[K] {
+	if n <= 0 {
+		return nil
+	}
+	items := s.snapshot()
+	slices.SortFunc(items, func(a, b Item[K]) int { return cmp.Compare(b.PerSecond, a.PerSecond) })
+	return slices.Clone(items[:min(n, len(items))])
+}
+
+func (s *Sketch[K]) snapshot() []Item[K] {
+	items := make([]Item[K], 0, sets*ways)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seconds := max(s.seconds+min(time.Since(s.decayed).Seconds(), 1), 1)
+	for i := range s.table {
+		for j := range ways {
+			if b := &s.table[i][j]; b.count > 0 {
+				items = append(items, Item[K]{b.key, float64(b.count) / seconds})
+			}
+		}
+	}
+	return items
+}
