@@ -52,7 +52,7 @@ func TestBackOffDoublesUpToItsLimit(t *testing.T) {
 			time.Sleep(pause - 1)
 			wantErr(t, g.BackedOff(1), errOrigin)
 			wantErr(t, g.BackedOff(2), nil)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			wantErr(t, g.BackedOff(1), nil)
 		}
 	})
