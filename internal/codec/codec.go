@@ -1,0 +1,102 @@
+// Package codec is the default value codec: what comes out is what went in,
+// or there is an error.
+//
+// A type is compiled once into a plan, a flat list of steps at byte offsets,
+// which four small interpreters follow to encode, decode, copy and weigh a
+// value. The bytes are MessagePack. Structs are arrays without field names, so
+// bytes may only be decoded by a type with the same Describe text.
+//
+// Every field is walked, exported or not, because a type's own marshaler may
+// be lossy. A marshaler pair is used only where the walk is impossible or not
+// portable. Pointer identity is not kept: two pointers to one object come back
+// as two objects. A time loses its monotonic clock reading.
+//
+// Rejected: encoding/json, CBOR and the reflective MessagePack libraries, which
+// each drop fields, zones or dynamic types; gob, which sends its schema with
+// every value and confuses nil with empty; and code generation, which would add
+// a build step. Steps are a switch rather than closures so that the caller's
+// value can stay on its stack.
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+)
+
+// MaxSize is the largest encoded value, in bytes.
+const MaxSize = 64 << 20
+
+// maxDepth bounds how many pointers, slices and maps may lie inside each other.
+const maxDepth = 10_000
+
+// ErrTooLarge is wrapped by the error for a value that encodes to more than MaxSize.
+var ErrTooLarge = fmt.Errorf("the encoded value is larger than %d MiB", MaxSize>>20)
+
+// Exact encodes, decodes and copies values of type V. It is immutable and safe
+// for concurrent use.
+type Exact[V any] struct {
+	plan *plan
+	name string
+}
+
+// New returns the codec for V, or an error naming the field that it cannot
+// carry whole.
+func New[V any]() (*Exact[V], error) {
+	t := reflect.TypeFor[V]()
+	name := rootName(t)
+	if err := (checker{}).check(t, name); err != nil {
+		return nil, err
+	}
+	return &Exact[V]{plan: compile(t), name: name}, nil
+}
+
+// Append appends the encoding of *v to dst. On an error, which names the path
+// to the trouble, it returns dst as it was.
+func (c *Exact[V]) Append(dst []byte, v *V) ([]byte, error) {
+	e := encoder{limit: len(dst) + MaxSize}
+	out, err := e.values(dst, c.plan, unsafe.Pointer(v), 1, false)
+	if err != nil {
+		return dst, withPath(c.name, err)
+	}
+	return out, nil
+}
+
+// Decode fills *v, which must be zero, from data. Strings in *v share data's
+// memory and keep it alive; nothing else does. On an error *v is zero.
+func (c *Exact[V]) Decode(data string, v *V) error {
+	if err := decode(data, c.plan, unsafe.Pointer(v)); err != nil {
+		var zero V
+		*v = zero
+		return fmt.Errorf("seawall: unreadable %s value: %w", c.plan.typ, err)
+	}
+	return nil
+}
+
+// Clone returns a copy of *v that shares no mutable memory with it. Decode
+// must have produced *v, or Append accepted it.
+func (c *Exact[V]) Clone(v *V) (out V) {
+	out = *v
+	if len(c.plan.refs) > 0 {
+		unshare(c.plan, unsafe.Pointer(&out))
+	}
+	return out
+}
+
+// Flat reports whether plain assignment already makes a private copy.
+func (c *Exact[V]) Flat() bool { return len(c.plan.refs) == 0 }
+
+// Size estimates the heap bytes reachable from *v, beyond its own. Decode must
+// have produced *v, or Append accepted it.
+func (c *Exact[V]) Size(v *V) int { return weigh(c.plan, unsafe.Pointer(v), 1) }
+
+// rootName starts the paths in errors.
+func rootName(t reflect.Type) string {
+	if t.Kind() == reflect.Pointer && t.Name() == "" {
+		t = t.Elem()
+	}
+	if t.PkgPath() == "" {
+		return "V"
+	}
+	return t.Name()
+}

@@ -1,0 +1,209 @@
+package codec
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+var (
+	errLength   = errors.New("a length does not fit the type")
+	errRange    = errors.New("a number does not fit the type")
+	errTrailing = errors.New("bytes follow the value")
+)
+
+// The MessagePack lead bytes that are read in line, to save a call for the
+// most common fields. Each holds a small number or length in its low bits.
+const (
+	leadArray  = 0x90 // up to 15 elements
+	leadString = 0xa0 // up to 31 bytes
+)
+
+// decoder is the state of one Decode. It never writes to its input.
+type decoder struct {
+	depth int
+
+	// unclaimed is the input that no allocation has yet been justified by.
+	// Checking a length against the remaining input alone would let each of
+	// many nested headers claim all of it.
+	unclaimed int
+}
+
+func decode(data string, p *plan, ptr unsafe.Pointer) error {
+	if len(data) > MaxSize {
+		return ErrTooLarge
+	}
+	d := decoder{unclaimed: len(data)}
+	rest, err := d.values(unsafe.Slice(unsafe.StringData(data), len(data)), p, ptr, 1)
+	if err == nil && len(rest) > 0 {
+		return errTrailing
+	}
+	return err
+}
+
+// claim accounts for n values of at least each bytes, before they are allocated.
+func (d *decoder) claim(n uint32, each int) error {
+	need := uint64(n) * uint64(min(each, MaxSize+1))
+	if need > uint64(d.unclaimed) {
+		return msgp.ErrShortBytes
+	}
+	d.unclaimed -= int(need)
+	return nil
+}
+
+// values fills n zero values that lie in a row at base, and returns the rest of b.
+func (d *decoder) values(b []byte, p *plan, base unsafe.Pointer, n int) (_ []byte, err error) {
+	steps := p.steps
+	for i := range n {
+		value := p.index(base, i)
+		for j := range steps {
+			if len(b) == 0 {
+				return nil, msgp.ErrShortBytes
+			}
+			s := &steps[j]
+			ptr := unsafe.Add(value, s.offset)
+			switch s.op {
+			case opStruct:
+				if count := s.plan.count; count < 16 && b[0] == leadArray|byte(count) {
+					b = b[1:]
+					continue
+				}
+				b, err = readHeader(b, s.plan.count)
+			case opString:
+				if size := int(b[0] - leadString); size < 32 && size < len(b) {
+					*(*string)(ptr), b = alias(b[1:1+size]), b[1+size:]
+					continue
+				}
+				*(*string)(ptr), b, err = readString(b)
+			case opBool:
+				*(*bool)(ptr), b, err = msgp.ReadBoolBytes(b)
+			case opInt:
+				var v int64
+				if v, b, err = msgp.ReadInt64Bytes(b); signExtend(uint64(v), s.plan.size) != v {
+					return nil, errRange
+				}
+				storeUint(ptr, s.plan.size, uint64(v))
+			case opUint:
+				var v uint64
+				if v, b, err = msgp.ReadUint64Bytes(b); v>>(8*s.plan.size) != 0 {
+					return nil, errRange
+				}
+				storeUint(ptr, s.plan.size, v)
+			case opFloat32:
+				*(*float32)(ptr), b, err = msgp.ReadFloat32Bytes(b)
+			case opFloat64:
+				*(*float64)(ptr), b, err = msgp.ReadFloat64Bytes(b)
+			case opTime:
+				*(*time.Time)(ptr), b, err = readTime(b)
+			default:
+				b, err = d.composite(b, s.plan, ptr)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return b, nil
+}
+
+func (d *decoder) composite(b []byte, p *plan, ptr unsafe.Pointer) (_ []byte, err error) {
+	if msgp.IsNil(b) && p.nilable() {
+		return b[1:], nil
+	}
+	switch p.op {
+	case opBytes, opByteArray, opOpaque:
+		var data []byte
+		if data, b, err = msgp.ReadBytesZC(b); err != nil {
+			return nil, err
+		}
+		return b, setBytes(p, ptr, data)
+	case opArray:
+		if b, err = readHeader(b, p.count); err != nil {
+			return nil, err
+		}
+		return d.values(b, p.elem, ptr, p.count)
+	case opAny:
+		return d.dynamic(b, ptr)
+	case opLocation:
+		var t time.Time
+		t, b, err = readTime(b)
+		*(**time.Location)(ptr) = t.Location()
+		return b, err
+	}
+	if d.depth++; d.depth > maxDepth {
+		return nil, errTooDeep
+	}
+	switch p.op {
+	case opSlice:
+		b, err = d.slice(b, p, (*sliceHeader)(ptr))
+	case opMap:
+		b, err = d.entries(b, p, ptr)
+	default:
+		b, err = d.pointee(b, p.elem, (*unsafe.Pointer)(ptr))
+	}
+	d.depth--
+	return b, err
+}
+
+func setBytes(p *plan, ptr unsafe.Pointer, data []byte) error {
+	switch {
+	case p.op == opOpaque:
+		return p.unmarshal(ptr, data)
+	case p.op == opBytes:
+		*(*[]byte)(ptr) = copyBytes(data)
+	case len(data) == p.count:
+		copy(bytesAt(ptr, p.count), data)
+	default:
+		return errLength
+	}
+	return nil
+}
+
+func (d *decoder) slice(b []byte, p *plan, s *sliceHeader) ([]byte, error) {
+	n, b, err := msgp.ReadArrayHeaderBytes(b)
+	if err == nil {
+		err = d.claim(n, p.elem.minWire)
+	}
+	if err != nil {
+		return nil, err
+	}
+	*s = p.makeSlice(int(n))
+	return d.values(b, p.elem, s.data, s.len)
+}
+
+func (d *decoder) pointee(b []byte, elem *plan, ptr *unsafe.Pointer) (_ []byte, err error) {
+	if elem.nilable() {
+		b, err = readHeader(b, 1)
+	} else {
+		err = d.claim(1, elem.minWire-1) // the first byte was claimed for the pointer
+	}
+	if err != nil {
+		return nil, err
+	}
+	*ptr = elem.alloc()
+	return d.values(b, elem, *ptr, 1)
+}
+
+// readHeader reads the header of an array that must have want elements.
+func readHeader(b []byte, want int) ([]byte, error) {
+	n, b, err := msgp.ReadArrayHeaderBytes(b)
+	if err == nil && int(n) != want {
+		err = errLength
+	}
+	return b, err
+}
+
+func readString(b []byte) (string, []byte, error) {
+	text, b, err := msgp.ReadStringZC(b)
+	return alias(text), b, err
+}
+
+// alias returns part of the input as a string. An empty one does not keep the input alive.
+func alias(b []byte) string {
+	if len(b) == 0 {
+		return ""
+	}
+	return unsafe.String(&b[0], len(b))
+}

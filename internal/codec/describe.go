@@ -1,0 +1,100 @@
+package codec
+
+import (
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+)
+
+// Describe returns the structure of any type as text for a fingerprint. It
+// changes when a field is added, removed, renamed, moved, retyped or re-tagged,
+// but not when a plain struct type is renamed.
+//
+// A type that marshals itself is named by import path. Its unexported fields
+// are left out, unless Exact walks them: the stored bytes then depend on them.
+func Describe(t reflect.Type) string {
+	d := describer{seen: map[reflect.Type]int{}}
+	d.describe(t)
+	return d.String()
+}
+
+type describer struct {
+	strings.Builder
+	seen map[reflect.Type]int // named types with parts, numbered in order of appearance
+}
+
+func (d *describer) describe(t reflect.Type) {
+	if n, ok := d.seen[t]; ok {
+		fmt.Fprintf(d, "#%d", n)
+		return
+	}
+	std, _ := standardOpaque(t)
+	if isTime(t) || std != nil || t == locationType || t.Kind() == reflect.Interface && t.NumMethod() > 0 {
+		d.WriteString(fullName(t))
+		return
+	}
+	self := marshalsItself(t)
+	switch {
+	case self:
+		d.WriteString(fullName(t) + "=")
+	case t.PkgPath() != "" && t.Kind() != reflect.Struct:
+		d.WriteString(t.Name() + "=") // int64 to time.Duration is a change of meaning
+	}
+	if t.Name() != "" && t.Kind() >= reflect.Array && t.Kind() != reflect.String {
+		d.seen[t] = len(d.seen)
+	}
+	d.WriteString(t.Kind().String())
+	switch t.Kind() {
+	case reflect.Array:
+		fmt.Fprint(d, t.Len())
+		d.inside(t.Elem())
+	case reflect.Map:
+		d.inside(t.Key())
+		d.inside(t.Elem())
+	case reflect.Pointer, reflect.Slice, reflect.Chan:
+		d.inside(t.Elem())
+	case reflect.Struct:
+		d.fields(t, self && !walkable(t))
+	}
+}
+
+func (d *describer) inside(t reflect.Type) {
+	d.WriteByte('(')
+	d.describe(t)
+	d.WriteByte(')')
+}
+
+func (d *describer) fields(t reflect.Type, exportedOnly bool) {
+	proto := isProto(t)
+	d.WriteByte('{')
+	for _, f := range fieldsOf(t) {
+		bookkeeping := proto && f.Tag.Get("protobuf") == "" && f.Tag.Get("protobuf_oneof") == ""
+		if bookkeeping || exportedOnly && !proto && !f.IsExported() {
+			continue
+		}
+		if f.Anonymous {
+			d.WriteString("embedded ")
+		}
+		d.WriteString(f.Name + " ")
+		d.describe(f.Type)
+		if f.Tag != "" {
+			fmt.Fprintf(d, " %+q", f.Tag)
+		}
+		d.WriteByte(';')
+	}
+	d.WriteByte('}')
+}
+
+func marshalsItself(t reflect.Type) bool {
+	return declares(t, implements[encoding.BinaryMarshaler]) || declares(t, implements[gobEncoder]) ||
+		declares(t, implements[encoding.TextMarshaler]) || declares(t, implements[json.Marshaler])
+}
+
+func fullName(t reflect.Type) string {
+	if t.PkgPath() == "" {
+		return t.String()
+	}
+	return t.PkgPath() + "." + t.Name()
+}

@@ -1,0 +1,182 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+var (
+	errCycle   = errors.New("the value contains itself")
+	errTooDeep = fmt.Errorf("the value is nested more than %d deep", maxDepth)
+)
+
+// encoder is the state of one Append.
+type encoder struct {
+	limit int // the length that the output may reach
+	depth int
+
+	// mark is an ancestor of what is being encoded, moved down each time depth
+	// doubles. Meeting it again is a cycle (Brent's algorithm).
+	mark      reference
+	markDepth int
+}
+
+type reference struct {
+	plan *plan
+	ptr  unsafe.Pointer
+	len  int
+}
+
+// values appends n values that lie in a row at base. Errors name the index if indexed is set.
+func (e *encoder) values(b []byte, p *plan, base unsafe.Pointer, n int, indexed bool) (_ []byte, err error) {
+	for i := range n {
+		for j := range p.steps {
+			s := &p.steps[j]
+			ptr := unsafe.Add(base, uintptr(i)*p.size+s.offset)
+			switch s.op {
+			case opStruct:
+				b = msgp.AppendArrayHeader(b, uint32(s.plan.count))
+			case opBool:
+				b = msgp.AppendBool(b, *(*bool)(ptr))
+			case opInt:
+				b = msgp.AppendInt64(b, signExtend(loadUint(ptr, s.plan.size), s.plan.size))
+			case opUint:
+				b = msgp.AppendUint64(b, loadUint(ptr, s.plan.size))
+			case opFloat32:
+				b = msgp.AppendFloat32(b, *(*float32)(ptr))
+			case opFloat64:
+				b = msgp.AppendFloat64(b, *(*float64)(ptr))
+			case opString:
+				b, err = e.string(b, *(*string)(ptr))
+			case opTime:
+				b = appendTime(b, *(*time.Time)(ptr))
+			default:
+				b, err = e.composite(b, s.plan, ptr)
+			}
+			if err == nil && len(b) > e.limit {
+				err = ErrTooLarge
+			}
+			if err != nil {
+				if err = under(s.path, err); indexed {
+					err = under("["+strconv.Itoa(i)+"]", err)
+				}
+				return nil, err
+			}
+		}
+	}
+	return b, nil
+}
+
+func (e *encoder) composite(b []byte, p *plan, ptr unsafe.Pointer) ([]byte, error) {
+	switch p.op {
+	case opByteArray:
+		return e.bytes(b, bytesAt(ptr, p.count))
+	case opArray:
+		return e.array(b, p.elem, ptr, p.count)
+	case opOpaque:
+		return e.opaque(b, p, ptr)
+	}
+	// The rest all start with a word that is nil when they are.
+	target := *(*unsafe.Pointer)(ptr)
+	if target == nil {
+		return msgp.AppendNil(b), nil
+	}
+	switch p.op {
+	case opBytes:
+		return e.bytes(b, *(*[]byte)(ptr))
+	case opAny:
+		return e.dynamic(b, ptr)
+	case opLocation:
+		return appendTime(b, time.Unix(0, 0).In((*time.Location)(target))), nil
+	case opSlice:
+		return e.follow(b, reference{p, target, (*sliceHeader)(ptr).len})
+	}
+	return e.follow(b, reference{p, target, 1})
+}
+
+// follow appends what a slice, map or pointer refers to.
+func (e *encoder) follow(b []byte, r reference) (_ []byte, err error) {
+	if r == e.mark {
+		return nil, errCycle
+	}
+	if e.depth++; e.depth > maxDepth {
+		return nil, errTooDeep
+	}
+	if e.depth&(e.depth-1) == 0 {
+		e.mark, e.markDepth = r, e.depth
+	}
+	switch p := r.plan; p.op {
+	case opSlice:
+		b, err = e.array(b, p.elem, r.ptr, r.len)
+	case opMap:
+		b, err = e.entries(b, p, r.ptr)
+	default:
+		if p.elem.nilable() {
+			b = msgp.AppendArrayHeader(b, 1)
+		}
+		b, err = e.values(b, p.elem, r.ptr, 1, false)
+	}
+	if e.depth == e.markDepth {
+		e.mark = reference{}
+	}
+	e.depth--
+	return b, err
+}
+
+func (e *encoder) array(b []byte, elem *plan, base unsafe.Pointer, n int) ([]byte, error) {
+	if n > (e.limit-len(b))/elem.minWire {
+		return nil, ErrTooLarge
+	}
+	return e.values(msgp.AppendArrayHeader(b, uint32(n)), elem, base, n, true)
+}
+
+func (e *encoder) string(b []byte, s string) ([]byte, error) {
+	if len(s) > e.limit-len(b) {
+		return nil, ErrTooLarge
+	}
+	return msgp.AppendString(b, s), nil
+}
+
+func (e *encoder) bytes(b, data []byte) ([]byte, error) {
+	if len(data) > e.limit-len(b) {
+		return nil, ErrTooLarge
+	}
+	return msgp.AppendBytes(b, data), nil
+}
+
+// pathError gathers the way to an error, innermost part first, as calls return.
+type pathError struct {
+	parts []string
+	cause error
+}
+
+func (e *pathError) Error() string { return e.cause.Error() }
+func (e *pathError) Unwrap() error { return e.cause }
+
+func under(part string, err error) *pathError {
+	e, ok := err.(*pathError) //nolint:errorlint // only the outermost error is this encoder's
+	if !ok {
+		e = &pathError{cause: err}
+	}
+	if part != "" {
+		e.parts = append(e.parts, part)
+	}
+	return e
+}
+
+func withPath(root string, err error) error {
+	const mostParts = 24
+	e := under(root, err)
+	slices.Reverse(e.parts)
+	if len(e.parts) > mostParts {
+		e.parts = append(e.parts[:mostParts], "...")
+	}
+	return fmt.Errorf("seawall: cannot encode %s: %w", strings.Join(e.parts, ""), e.cause)
+}

@@ -1,0 +1,194 @@
+package codec
+
+import (
+	"reflect"
+	"slices"
+)
+
+// op is what a step does with the memory at its offset.
+type op uint8
+
+const (
+	opStruct    op = iota // array header; the fields are the steps that follow
+	opBool                // bool
+	opInt                 // int
+	opUint                // uint
+	opFloat32             // float 32
+	opFloat64             // float 64
+	opString              // str, whether or not it is UTF-8
+	opBytes               // nil or bin
+	opByteArray           // bin
+	opArray               // array
+	opSlice               // nil or array
+	opMap                 // nil or map
+	opPointer             // nil or the pointee, in an array of one if that may be nil too
+	opAny                 // see dynamic.go
+	opTime                // see time.go
+	opLocation            // nil or a time in that zone
+	opOpaque              // nil for the zero value, or bin from the type's marshaler
+)
+
+// plan is a compiled type. It is immutable once compile has returned.
+type plan struct {
+	op        op
+	typ       reflect.Type
+	size      uintptr
+	count     int   // fields of a struct, or length of an array
+	minWire   int   // fewest encoded bytes, not counting what it refers to
+	noScan    bool  // holds no pointers, so untyped memory will do
+	key, elem *plan // of a map, slice, array or pointer
+	opaque    *opaque
+
+	steps []step // everything, in wire order, with structs flattened
+	refs  []step // what a private copy must replace
+	heap  []step // what holds memory elsewhere: refs and strings
+}
+
+type step struct {
+	op     op
+	offset uintptr
+	plan   *plan
+	path   string // from the enclosing plan, such as ".Price.Amount"
+}
+
+// compiler puts off what a type refers to until the type itself is finished,
+// so a recursive type never meets a half-made plan.
+type compiler struct {
+	plans   map[reflect.Type]*plan
+	pending []*plan
+}
+
+// compile needs a type that checker has accepted.
+func compile(t reflect.Type) *plan {
+	c := compiler{plans: map[reflect.Type]*plan{}}
+	root := c.plan(t)
+	for i := 0; i < len(c.pending); i++ {
+		p := c.pending[i]
+		p.elem = c.plan(p.typ.Elem())
+		if p.op == opMap {
+			p.key = c.plan(p.typ.Key())
+		}
+	}
+	return root
+}
+
+func (c *compiler) plan(t reflect.Type) *plan {
+	if p := c.plans[t]; p != nil {
+		return p
+	}
+	p := &plan{typ: t, size: t.Size(), minWire: 1, noScan: noScan(t), opaque: opaqueOf(t)}
+	c.plans[t] = p
+	p.op = opOf(p)
+	self := []step{{op: p.op, plan: p}}
+	p.steps = self
+	switch p.op {
+	case opStruct:
+		c.addFields(p)
+	case opString:
+		p.heap = self
+	case opByteArray:
+		p.count, p.minWire = t.Len(), 1+t.Len()
+	case opArray:
+		c.addElements(p)
+	case opBytes, opSlice, opMap, opPointer:
+		c.pending = append(c.pending, p)
+		p.refs, p.heap = self, self
+	case opAny:
+		p.refs, p.heap = self, self
+	case opOpaque:
+		switch p.opaque.copying {
+		case copyByFields:
+			inside := plan{typ: t}
+			c.addFields(&inside)
+			p.refs, p.heap = inside.refs, inside.heap
+		case copyByMarshaling:
+			p.refs, p.heap = self, self
+		}
+	}
+	return p
+}
+
+func opOf(p *plan) op {
+	t := p.typ
+	switch {
+	case isTime(t):
+		return opTime
+	case isLocation(t):
+		return opLocation
+	case p.opaque != nil:
+		return opOpaque
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return opBytes
+	case t.Kind() == reflect.Array && t.Elem().Kind() == reflect.Uint8:
+		return opByteArray
+	}
+	return opOfKind[t.Kind()]
+}
+
+var opOfKind = map[reflect.Kind]op{
+	reflect.Bool: opBool, reflect.String: opString, reflect.Float32: opFloat32, reflect.Float64: opFloat64,
+	reflect.Int: opInt, reflect.Int8: opInt, reflect.Int16: opInt, reflect.Int32: opInt, reflect.Int64: opInt,
+	reflect.Uint: opUint, reflect.Uint8: opUint, reflect.Uint16: opUint, reflect.Uint32: opUint,
+	reflect.Uint64: opUint, reflect.Uintptr: opUint,
+	reflect.Complex64: opArray, reflect.Complex128: opArray, reflect.Array: opArray,
+	reflect.Struct: opStruct, reflect.Slice: opSlice, reflect.Map: opMap,
+	reflect.Pointer: opPointer, reflect.Interface: opAny,
+}
+
+func (c *compiler) addFields(p *plan) {
+	for _, f := range fieldsOf(p.typ) {
+		field := c.plan(f.Type)
+		p.count++
+		p.minWire += field.minWire
+		p.steps = appendAt(p.steps, field.steps, f)
+		p.refs = appendAt(p.refs, field.refs, f)
+		p.heap = appendAt(p.heap, field.heap, f)
+	}
+}
+
+func appendAt(dst, steps []step, f reflect.StructField) []step {
+	for _, s := range steps {
+		s.offset += f.Offset
+		s.path = "." + f.Name + s.path
+		dst = append(dst, s)
+	}
+	return dst
+}
+
+// addElements plans an array, or a complex number as an array of two floats.
+func (c *compiler) addElements(p *plan) {
+	switch p.typ.Kind() {
+	case reflect.Complex64:
+		p.count, p.elem = 2, c.plan(reflect.TypeFor[float32]())
+	case reflect.Complex128:
+		p.count, p.elem = 2, c.plan(reflect.TypeFor[float64]())
+	default:
+		p.count, p.elem = p.typ.Len(), c.plan(p.typ.Elem())
+	}
+	p.minWire += p.count * p.elem.minWire
+	if p.count > 0 && len(p.elem.refs) > 0 {
+		p.refs = p.steps
+	}
+	if p.count > 0 && len(p.elem.heap) > 0 {
+		p.heap = p.steps
+	}
+}
+
+// nilable reports whether a value of this type may be encoded as nil.
+func (p *plan) nilable() bool {
+	switch p.op {
+	case opBytes, opSlice, opMap, opPointer, opAny, opLocation, opOpaque:
+		return true
+	}
+	return false
+}
+
+func noScan(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return noScan(t.Elem())
+	case reflect.Struct:
+		return !slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return !noScan(f.Type) })
+	}
+	return t.Kind() <= reflect.Complex128
+}
