@@ -22,6 +22,10 @@ func (p *plan) at(ptr unsafe.Pointer) reflect.Value {
 	return reflect.NewAt(p.typ, hide(ptr)).Elem()
 }
 
+// hide must not be inlined: the compiler would keep the result as an integer,
+// which is not updated when the stack moves.
+//
+//go:noinline
 //go:nosplit
 func hide(ptr unsafe.Pointer) unsafe.Pointer {
 	address := uintptr(ptr)
