@@ -250,7 +250,7 @@ func (s *Server) follows(primary *Server) bool {
 
 // Commands returns how often the server has run the named commands, such as
 // "get" or "evalsha", counting those inside scripts. With no names it counts
-// all but INFO and the HELLO and CLIENT with which connections open.
+// all but INFO, CONFIG, and the HELLO and CLIENT with which connections open.
 func (s *Server) Commands(names ...string) int64 {
 	stats, err := s.do("INFO", "commandstats").Text()
 	s.check(err)
@@ -265,7 +265,7 @@ func (s *Server) Commands(names ...string) int64 {
 		}
 	}
 	if len(names) == 0 {
-		return calls[""] - calls["info"] - calls["hello"] - calls["client"]
+		return calls[""] - calls["info"] - calls["config"] - calls["hello"] - calls["client"]
 	}
 	var total int64
 	for _, name := range names {
