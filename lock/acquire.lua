@@ -1,0 +1,24 @@
+-- Takes the lock if it is free, reserved for this claim, or already this token's.
+-- KEYS: lock, queue. ARGV: token, TTL in ms, 1 to queue if it is busy, ticket or 0.
+-- Returns 1 if taken, and otherwise the negated ticket, or 0 if it did not queue.
+local token = ARGV[1]
+local claim = string.match(token, '^(.*)%.')
+local holder = redis.call('GET', KEYS[1])
+if not holder or holder == token or holder == 'next:' .. claim then
+  redis.call('SET', KEYS[1], token, 'PX', ARGV[2])
+  redis.call('ZREM', KEYS[2], claim)
+  return 1
+end
+if ARGV[3] ~= '1' then
+  return 0
+end
+
+local ticket = ARGV[4]
+if ticket == '0' then
+  local now = redis.call('TIME')
+  ticket = now[1] .. string.format('%06d', now[2])
+end
+redis.call('ZADD', KEYS[2], ticket, claim)
+-- Live waiters poll, so the queue outlasts them and no more.
+redis.call('PEXPIRE', KEYS[2], 10000)
+return -tonumber(ticket)

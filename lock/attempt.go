@@ -1,0 +1,157 @@
+package lock
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	//go:embed acquire.lua
+	acquireLua string
+	//go:embed renew.lua
+	renewLua string
+	//go:embed release.lua
+	releaseLua string
+	//go:embed fence.lua
+	fenceLua string
+
+	acquireScript = redis.NewScript(acquireLua)
+	renewScript   = redis.NewScript(renewLua)
+	releaseScript = redis.NewScript(releaseLua)
+	fenceScript   = redis.NewScript(fenceLua)
+)
+
+const (
+	namespace = ":~lock:"
+
+	// Names fall into groups that share a Cluster slot and a fencing counter, so
+	// the counters are bounded and braces in a name have no effect.
+	groups = 1024
+)
+
+// keys returns the keys of name's lock and queue.
+func (l *Locker) keys(name string) []string {
+	group := strconv.Itoa(int(crc32.ChecksumIEEE([]byte(name)) % groups))
+	return []string{
+		l.cfg.Prefix + namespace + "{" + group + "}:held:" + name,
+		l.cfg.Prefix + namespace + "{" + group + "}:queue:" + name,
+	}
+}
+
+// An attempt is one owner token, and the Redis commands that use it.
+type attempt struct {
+	// Written once.
+	locker *Locker
+	gate   *gate
+	token  string // "<locker>.<claim>.<attempt>"
+	sent   time.Time
+
+	released atomic.Bool
+}
+
+func (a *attempt) acquire(ctx context.Context, contended, queue bool, ticket int64) tally {
+	l, keys := a.locker, a.gate.keys
+	return l.round(ctx, l.majority(), func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
+		defer a.undoIfLate(ctx, rdb)
+		if !contended {
+			// A no is not final: if go-redis sent this twice, the holder is us.
+			if ok, err := rdb.SetNX(ctx, keys[0], a.token, l.cfg.TTL).Result(); ok || err != nil {
+				return 1, err
+			}
+		}
+		return acquireScript.Run(ctx, rdb, keys, a.token, l.cfg.TTL.Milliseconds(), queue, ticket).Int64()
+	})
+}
+
+// undoIfLate follows each command that can install the token.
+//
+//	caller: sends acquire, gives up, sends release
+//	Redis:  runs release (nothing to do), then acquire
+//
+// Without it, that lock would block everyone until it expired.
+func (a *attempt) undoIfLate(ctx context.Context, rdb redis.UniversalClient) {
+	if a.released.Load() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.locker.cfg.RedisTimeout)
+		defer cancel()
+		_, _ = a.releaseOn(ctx, rdb, 0) // on failure the lock expires
+	}
+}
+
+// renew is the watchdog's callback.
+func (a *attempt) renew(ctx context.Context) (held bool, err error) {
+	l := a.locker
+	spread := len(l.nodes) > 1
+	t := l.round(ctx, l.majority(), func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
+		if spread {
+			defer a.undoIfLate(ctx, rdb)
+		}
+		return renewScript.Run(ctx, rdb, a.gate.keys[:1], a.token, l.cfg.TTL.Milliseconds(), spread).Int64()
+	})
+	if max(t.yes, t.no) < l.majority() {
+		return false, ErrUnavailable
+	}
+	return t.yes >= l.majority(), nil
+}
+
+// release gives up the token and waits for need nodes to answer. With a
+// ticket, the claim stays in the queue; with 0 it leaves.
+func (a *attempt) release(ctx context.Context, need int, ticket int64) tally {
+	a.released.Store(true)
+	return a.locker.round(ctx, need, func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
+		return a.releaseOn(ctx, rdb, ticket)
+	})
+}
+
+// releaseOn answers yes unless the node certainly did not hold the token.
+func (a *attempt) releaseOn(ctx context.Context, rdb redis.UniversalClient, ticket int64) (int64, error) {
+	token := &countedArg{text: a.token}
+	args := []any{token, a.locker.cfg.reservation().Milliseconds(), ticket}
+	held, err := releaseScript.EvalSha(ctx, rdb, a.gate.keys, args...).Int64()
+	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
+		token.writes.Add(-1)
+		held, err = releaseScript.Eval(ctx, rdb, a.gate.keys, args...).Int64()
+	}
+	// A release that was sent again finds the token gone because it removed it.
+	if token.writes.Load() > 1 {
+		held = 1
+	}
+	return held, err
+}
+
+// A countedArg counts the times that go-redis writes it to a connection, which
+// is the only sign of a resend. A receipt in Redis would cost a key a release.
+type countedArg struct {
+	text   string
+	writes atomic.Int32
+}
+
+func (c *countedArg) MarshalBinary() ([]byte, error) {
+	c.writes.Add(1)
+	return []byte(c.text), nil
+}
+
+// String is for hooks that log commands.
+func (c *countedArg) String() string { return c.text }
+
+// fence draws the next fencing number, or returns ErrLost.
+func (a *attempt) fence(ctx context.Context) (int64, error) {
+	key := a.gate.keys[0]
+	keys := []string{key, key[:strings.IndexByte(key, '}')+1] + ":fence"}
+	t := a.locker.round(ctx, 1, func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
+		return fenceScript.Run(ctx, rdb, keys, a.token).Int64()
+	})
+	if t.no > 0 {
+		return 0, errGone
+	}
+	return t.value, t.err
+}
+
+var errGone = fmt.Errorf("%w: Redis no longer has its token", ErrLost)
