@@ -135,6 +135,8 @@ func TestSizeIsNearTheTruth(t *testing.T) {
 		numbers[i], boxes[i] = i, make([]int64, 16)
 	}
 	weighs(t, numbers)
+	weighs(t, map[string]any{"list": boxes})
+	weighs(t, map[int][]any{1: boxes})
 	weighs(t, boxes)
 	weighs(t, &[]*[100_000]byte{{}, {}})
 	weighs(t, new(big.Int).Lsh(big.NewInt(1), 1<<22))

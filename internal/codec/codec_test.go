@@ -189,7 +189,7 @@ func TestTimeKeepsItsZone(t *testing.T) {
 			t.Errorf("zone %v came back as %v", loc, got)
 		}
 	}
-	if got := through(t, time.Time{}); got != (time.Time{}) { //nolint:staticcheck // == is the point
+	if got := through(t, time.Time{}); got != (time.Time{}) {
 		t.Errorf("the zero time came back as %#v", got)
 	}
 }
@@ -255,22 +255,24 @@ func TestRefusedTypes(t *testing.T) {
 	refused[struct{ At *timestamppb.Timestamp }](t, "V.At")
 }
 
-func fails[V any](t *testing.T, v V, want string) error {
+func fails[V any](t *testing.T, v V, want string, causes ...error) {
 	t.Helper()
 	out, err := must(New[V]()).Append([]byte("p"), &v)
 	if err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 400 || string(out) != "p" {
 		t.Errorf("got %.20q, %.500v; want an error with %q", out, err, want)
 	}
-	return err
+	for _, cause := range causes {
+		if !errors.Is(err, cause) {
+			t.Errorf("%v does not wrap %v", err, cause)
+		}
+	}
 }
 
 func TestRunTimeTroubleNamesItsPath(t *testing.T) {
 	type doc struct{ Meta map[string]any }
 	fails(t, doc{map[string]any{"k": []any{1, lossy{}}}}, `doc.Meta["k"][1]: the default codec cannot carry a codec.lossy`)
 	fails(t, map[int]guarded{7: guard("panic")}, "V[7]: a method of codec.guarded panicked: boom")
-	if err := fails(t, guard("one way"), "cannot read what it wrote"); !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Errorf("%v does not wrap its cause", err)
-	}
+	fails(t, guard("one way"), "cannot read what it wrote", io.ErrUnexpectedEOF)
 
 	loop := &tree{Kids: []branch{{tree{Next: &tree{}}}}}
 	loop.Next = &tree{Next: &tree{Next: loop}}
@@ -293,9 +295,7 @@ func TestRunTimeTroubleNamesItsPath(t *testing.T) {
 
 func TestSizeLimit(t *testing.T) {
 	data := make([]byte, MaxSize)
-	if err := fails(t, data, "64 MiB"); !errors.Is(err, ErrTooLarge) {
-		t.Errorf("%v is not ErrTooLarge", err)
-	}
+	fails(t, data, "64 MiB", ErrTooLarge)
 	fails(t, make([]struct{}, math.MaxInt32), "64 MiB")
 	if got := through(t, data[:MaxSize-5]); len(got) != MaxSize-5 {
 		t.Errorf("the largest value came back with %d bytes", len(got))

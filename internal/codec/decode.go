@@ -2,6 +2,7 @@ package codec
 
 import (
 	"errors"
+	"math/bits"
 	"time"
 	"unsafe"
 
@@ -31,9 +32,16 @@ type decoder struct {
 	unclaimed int
 }
 
-func decode(data string, p *plan, ptr unsafe.Pointer) error {
+func decode(data string, p *plan, ptr unsafe.Pointer) (err error) {
 	if len(data) > MaxSize {
 		return ErrTooLarge
+	}
+	if bits.UintSize == 32 { // where msgp takes a length of 2 GiB or more as negative, and panics
+		defer func() {
+			if recover() != nil {
+				err = errLength
+			}
+		}()
 	}
 	d := decoder{unclaimed: len(data)}
 	rest, err := d.values(unsafe.Slice(unsafe.StringData(data), len(data)), p, ptr, 1)

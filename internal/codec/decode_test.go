@@ -67,14 +67,13 @@ func TestFormatVersion1(t *testing.T) {
 	}
 }
 
-func unreadable[V any](t *testing.T, data string) error {
+func unreadable[V any](t *testing.T, data string) {
 	t.Helper()
 	var v V
 	err := must(New[V]()).Decode(data, &v)
 	if err == nil || !reflect.ValueOf(&v).Elem().IsZero() {
 		t.Errorf("%.40q as %T: got %v, %v", data, v, v, err)
 	}
-	return err
 }
 
 func TestDamagedInput(t *testing.T) {
@@ -87,13 +86,14 @@ func TestDamagedInput(t *testing.T) {
 	unreadable[uint16](t, encode(1<<16))
 	unreadable[uint64](t, encode(-1))
 	unreadable[string](t, "\xc0")
+	unreadable[string](t, "\xdb\xff\xff\xff\xff")
 	unreadable[[2]byte](t, encode([3]byte{}))
 	unreadable[struct{ A int }](t, encode(struct{ A, B int }{}))
 	unreadable[map[string]string](t, "\x82\xa0\xa0\xa0\xa0")
 	unreadable[map[any]int](t, "\x81"+encode[any]([]int{})+"\x00")
 	unreadable[any](t, "\x92\xcd\xff\xff\x00")
 	unreadable[any](t, "\x92\x00\x00")
-	if err := unreadable[any](t, strings.Repeat("\x92\x01\x91", maxDepth+1)+"\xc0"); !errors.Is(err, errTooDeep) {
+	if err := must(New[any]()).Decode(strings.Repeat("\x92\x01\x91", maxDepth+1)+"\xc0", new(any)); !errors.Is(err, errTooDeep) {
 		t.Errorf("deep nesting gave %v", err)
 	}
 }

@@ -37,9 +37,7 @@ func (p *plan) each(m unsafe.Pointer, visit func(key, elem reflect.Value) bool) 
 }
 
 func (p *plan) mapValue(m unsafe.Pointer) reflect.Value {
-	boxed := reflect.Zero(p.typ).Interface()
-	(*ifaceHeader)(unsafe.Pointer(&boxed)).data = m
-	return reflect.ValueOf(boxed)
+	return box(reflect.Zero(p.typ).Interface(), m)
 }
 
 func address(v reflect.Value) unsafe.Pointer { return unsafe.Pointer(v.UnsafeAddr()) }
@@ -185,11 +183,25 @@ func weighMap(p *plan, m unsafe.Pointer) int {
 		return header
 	}
 	size := header + max(fewestSlots, n*3/2)*int(1+p.key.size+p.elem.size)
-	if len(p.key.heap)+len(p.elem.heap) > 0 {
+	switch {
+	case p.mapsStringTo(stringType):
+		size += weighEntries(p, *(*map[string]string)(unsafe.Pointer(&m)))
+	case p.mapsStringTo(anyType):
+		size += weighEntries(p, *(*map[string]any)(unsafe.Pointer(&m)))
+	case len(p.key.heap)+len(p.elem.heap) > 0:
 		p.each(m, func(key, elem reflect.Value) bool {
 			size += weigh(p.key, address(key), 1) + weigh(p.elem, address(elem), 1)
 			return true
 		})
+	}
+	return size
+}
+
+func weighEntries[E any](p *plan, m map[string]E) (size int) {
+	var key string
+	var elem E
+	for key, elem = range m {
+		size += len(key) + weigh(p.elem, unsafe.Pointer(&elem), 1)
 	}
 	return size
 }

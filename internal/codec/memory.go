@@ -18,8 +18,16 @@ type (
 // pointer is hidden from escape analysis, since otherwise one map field in any
 // plan would move every caller's value to the heap. So neither the result nor
 // its address may be stored, or passed to code outside package reflect.
+// What the value points to may be copied to the heap only because encoding,
+// unshare and weigh each leak that content anyway (see go build -gcflags=-m).
 func (p *plan) at(ptr unsafe.Pointer) reflect.Value {
-	return reflect.NewAt(p.typ, hide(ptr)).Elem()
+	return box(p.nilPointer, hide(ptr)).Elem() // reflect.NewAt, less its search for the pointer type
+}
+
+// box returns the pointer or map of zero's type whose one word is word.
+func box(zero any, word unsafe.Pointer) reflect.Value {
+	(*ifaceHeader)(unsafe.Pointer(&zero)).data = word
+	return reflect.ValueOf(zero)
 }
 
 // hide must not be inlined: the compiler would keep the result as an integer,

@@ -39,6 +39,8 @@ type plan struct {
 	key, elem *plan // of a map, slice, array or pointer
 	opaque    *opaque
 
+	nilPointer any // a nil pointer to this type
+
 	steps []step // everything, in wire order, with structs flattened
 	refs  []step // what a private copy must replace
 	heap  []step // what holds memory elsewhere: refs and strings
@@ -77,6 +79,7 @@ func (c *compiler) plan(t reflect.Type) *plan {
 		return p
 	}
 	p := &plan{typ: t, size: t.Size(), minWire: 1, noScan: noScan(t), opaque: opaqueOf(t)}
+	p.nilPointer = reflect.Zero(reflect.PointerTo(t)).Interface()
 	c.plans[t] = p
 	p.op = opOf(p)
 	self := []step{{op: p.op, plan: p}}
