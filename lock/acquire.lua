@@ -1,10 +1,12 @@
--- Takes the lock if it is free, reserved for this claim, or already this token's.
+-- Takes the lock if it is free, reserved for this claim, or already this claim's:
+-- from a first copy of this command, or an earlier attempt that was not undone.
 -- KEYS: lock, queue. ARGV: token, TTL in ms, 1 to queue if it is busy, ticket or 0.
 -- Returns 1 if taken, and otherwise the negated ticket, or 0 if it did not queue.
 local token = ARGV[1]
-local claim = string.match(token, '^(.*)%.')
+local claim, attempt = string.match(token, '^(.*)%.(%d+)$')
 local holder = redis.call('GET', KEYS[1])
-if not holder or holder == token or holder == 'next:' .. claim then
+local holderClaim, holderAttempt = string.match(holder or '', '^(.*)%.(%d+)$')
+if not holder or holder == 'next:' .. claim or holderClaim == claim and tonumber(holderAttempt) <= tonumber(attempt) then
   redis.call('SET', KEYS[1], token, 'PX', ARGV[2])
   redis.call('ZREM', KEYS[2], claim)
   return 1

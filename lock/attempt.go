@@ -35,11 +35,15 @@ const (
 	// Names fall into groups that share a Cluster slot and a fencing counter, so
 	// the counters are bounded and braces in a name have no effect.
 	groups = 1024
+
+	passedOn = 2 // release.lua's answer when it reserved the lock for a waiter
 )
+
+func groupOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % groups) }
 
 // keys returns the keys of name's lock and queue.
 func (l *Locker) keys(name string) []string {
-	group := strconv.Itoa(int(crc32.ChecksumIEEE([]byte(name)) % groups))
+	group := strconv.Itoa(groupOf(name))
 	return []string{
 		l.cfg.Prefix + namespace + "{" + group + "}:held:" + name,
 		l.cfg.Prefix + namespace + "{" + group + "}:queue:" + name,
@@ -54,7 +58,8 @@ type attempt struct {
 	token  string // "<locker>.<claim>.<attempt>"
 	sent   time.Time
 
-	released atomic.Bool
+	released atomic.Bool // the token has been given up
+	left     atomic.Bool // and so has the place in the queue
 }
 
 func (a *attempt) acquire(ctx context.Context, contended, queue bool, ticket int64) tally {
@@ -79,9 +84,7 @@ func (a *attempt) acquire(ctx context.Context, contended, queue bool, ticket int
 // Without it, that lock would block everyone until it expired.
 func (a *attempt) undoIfLate(ctx context.Context, rdb redis.UniversalClient) {
 	if a.released.Load() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.locker.cfg.RedisTimeout)
-		defer cancel()
-		_, _ = a.releaseOn(ctx, rdb, 0) // on failure the lock expires
+		_, _ = a.releaseOn(a.locker.limited(ctx), rdb, 0) // on failure the lock expires
 	}
 }
 
@@ -101,12 +104,26 @@ func (a *attempt) renew(ctx context.Context) (held bool, err error) {
 	return t.yes >= l.majority(), nil
 }
 
-// release gives up the token and waits for need nodes to answer. With a
-// ticket, the claim stays in the queue; with 0 it leaves.
-func (a *attempt) release(ctx context.Context, need int, ticket int64) tally {
+// release gives up a token that won.
+func (a *attempt) release(ctx context.Context) tally {
 	a.released.Store(true)
-	return a.locker.round(ctx, need, func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
-		return a.releaseOn(ctx, rdb, ticket)
+	return a.locker.round(context.WithoutCancel(ctx), a.locker.majority(), func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
+		return a.releaseOn(ctx, rdb, 0)
+	})
+}
+
+// undo gives up a token that did not win, without waiting for ailing nodes.
+// With a ticket, the claim stays in the queue; with 0 it leaves.
+func (a *attempt) undo(ctx context.Context, ticket int64) {
+	a.released.Store(true)
+	a.left.Store(ticket == 0)
+	a.locker.round(ctx, 0, func(ctx context.Context, rdb redis.UniversalClient) (int64, error) {
+		held, err := a.releaseOn(ctx, rdb, ticket)
+		if ticket != 0 && a.left.Load() {
+			// The caller has since left, and this may have put it back in the queue.
+			return a.releaseOn(ctx, rdb, 0)
+		}
+		return held, err
 	})
 }
 

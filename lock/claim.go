@@ -21,8 +21,9 @@ type claim struct {
 	ticket    int64 // its place in the queue, as a time on Redis's clock; 0 until it has one
 }
 
-func (l *Locker) newClaim(g *gate, contended bool) *claim {
-	return &claim{locker: l, gate: g, contended: contended, id: l.id + "." + strconv.FormatUint(l.claims.Add(1), 36)}
+func (l *Locker) newClaim(g *gate) *claim {
+	id := l.id + "." + strconv.FormatUint(l.claims.Add(1), 36)
+	return &claim{locker: l, gate: g, id: id, contended: l.contended[g.group].Load()}
 }
 
 // pursue makes attempts until one wins, the deadline passes or the call is interrupted.
@@ -41,7 +42,7 @@ func (c *claim) pursue(ctx context.Context, deadline time.Time) (*attempt, error
 		mayHoldSome := t.no < len(l.nodes)
 		if queue && l.interrupted(ctx) == nil && !permanent(t.err) && time.Now().Before(deadline) {
 			if mayHoldSome {
-				a.release(ctx, 0, c.ticket)
+				a.undo(ctx, c.ticket)
 			}
 			l.sleep(ctx, c.gate, deadline, t.err != nil)
 			if l.interrupted(ctx) == nil {
@@ -49,7 +50,7 @@ func (c *claim) pursue(ctx context.Context, deadline time.Time) (*attempt, error
 			}
 		}
 		if mayHoldSome || queue || c.attempts > 1 {
-			a.release(ctx, 0, 0)
+			a.undo(ctx, 0)
 		}
 		return nil, cmp.Or(l.interrupted(ctx), t.err, ErrBusy)
 	}

@@ -84,14 +84,12 @@ func validateClients(clients []redis.UniversalClient) error {
 		if v.Comparable() {
 			server = c
 		}
-		switch c := c.(type) {
-		case *redis.Ring:
+		if _, ok := c.(*redis.Ring); ok {
 			return errors.New("seawall: lock: a Ring cannot hold locks: it moves keys when a shard is slow, so two holders could each have one")
-		case *redis.Client:
-			// Every Sentinel client has this in place of an address.
-			if addr := c.Options().Addr; addr != "FailoverClient" {
-				server = addr
-			}
+		}
+		// Every Sentinel client has the same word in place of an address.
+		if c, ok := c.(*redis.Client); ok && c.Options().Addr != "FailoverClient" {
+			server = c.Options().Addr
 		}
 		if j, ok := seen[server]; ok {
 			return fmt.Errorf("seawall: lock: clients %d and %d reach the same server, and Redlock needs independent ones", j, i)

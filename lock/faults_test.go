@@ -18,6 +18,7 @@ func TestFaults(t *testing.T) {
 		"evicted while held":    evictedWhileHeld,
 		"cut off while held":    cutOffWhileHeld,
 		"late acquire":          lateAcquire,
+		"unlock while frozen":   unlockWhileFrozen,
 		"dead waiter":           deadWaiter,
 		"Redis starts later":    redisStartsLater,
 		"one of three killed":   oneOfThreeDown((*testserver.Server).Kill),
@@ -80,6 +81,20 @@ func lateAcquire(t *testing.T) {
 	want(t, take(t.Context(), t, p.locker(t, patient), "job").Unlock(), nil)
 }
 
+// The client would wait for ever: first on its open connection, then on a new one's greeting.
+func unlockWhileFrozen(t *testing.T) {
+	p := start(t, 1)
+	rdb := redis.NewClient(&redis.Options{Addr: p[0].Addr, ReadTimeout: -1, MaxRetries: 1000})
+	defer rdb.Close()
+	l := open(t, Config{TTL: time.Hour, RedisTimeout: time.Second}, rdb)
+	held := []*Lock{take(t.Context(), t, l, "a"), take(t.Context(), t, l, "b")}
+	p[0].Freeze()
+	defer p[0].Thaw()
+	for _, k := range held {
+		want(t, k.Unlock(), ErrUnavailable)
+	}
+}
+
 func deadWaiter(t *testing.T) {
 	p := start(t, 1)
 	l := p.locker(t, Config{TTL: time.Hour, RedisTimeout: time.Second})
@@ -87,7 +102,7 @@ func deadWaiter(t *testing.T) {
 	p[0].Client(t).ZAdd(t.Context(), l.keys("job")[1], redis.Z{Score: 1, Member: "dead.1"})
 	want(t, k.Unlock(), nil)
 	want(t, take(t.Context(), t, l, "job").Unlock(), nil)
-	waitQueued(t, l, "job", 0)
+	waitQueued(t, l, 0)
 }
 
 func redisStartsLater(t *testing.T) {
@@ -162,6 +177,21 @@ func TestResentCommands(t *testing.T) {
 	network.DropReply()
 	want(t, k.Unlock(), nil)
 	want(t, try(p.locker(t, patient), "job"), nil)
+}
+
+// A claim replaces a token that it failed to undo, and a late command cannot put that back.
+func TestLaterAttemptWins(t *testing.T) {
+	l := start(t, 1).locker(t, patient)
+	g, err := l.enter(t.Context(), "job", time.Now())
+	want(t, err, nil)
+	c := l.newClaim(g)
+	first, _ := c.try(t.Context(), false)
+	second, _ := c.try(t.Context(), false)
+	first.acquire(t.Context(), true, false, 0)
+	first.undo(t.Context(), 0)
+	if held, err := second.renew(t.Context()); !held {
+		t.Errorf("the second attempt does not hold the lock (%v)", err)
+	}
 }
 
 func TestUnlockWhenOutOfMemory(t *testing.T) {

@@ -10,21 +10,23 @@ import (
 // of them talks to Redis.
 type gate struct {
 	// Written once.
-	keys []string      // the lock and its queue
-	turn chan struct{} // full while a caller pursues or holds the lock; senders queue in order
-	wake chan struct{} // signalled when Redis has reserved the lock for that caller
+	group int
+	keys  []string      // the lock and its queue
+	turn  chan struct{} // full while a caller pursues or holds the lock; senders queue in order
+	wake  chan struct{} // signalled when Redis has reserved the lock for that caller
 
 	// Guarded by Locker.mu.
 	users  int
 	holder *hold
 }
 
-// enter waits for the caller's turn at name, and reports whether it had to queue.
-func (l *Locker) enter(ctx context.Context, name string, deadline time.Time) (g *gate, queued bool, err error) {
+// enter waits for the caller's turn at name.
+func (l *Locker) enter(ctx context.Context, name string, deadline time.Time) (*gate, error) {
 	keys := l.keys(name)
 	l.mu.Lock()
-	if g = l.gates[keys[0]]; g == nil {
-		g = &gate{keys: keys, turn: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
+	g := l.gates[keys[0]]
+	if g == nil {
+		g = &gate{group: groupOf(name), keys: keys, turn: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
 		l.gates[keys[0]] = g
 	}
 	g.users++
@@ -32,12 +34,12 @@ func (l *Locker) enter(ctx context.Context, name string, deadline time.Time) (g 
 
 	select {
 	case g.turn <- struct{}{}:
-		return g, false, nil
+		return g, nil
 	default:
 	}
 	select {
 	case g.turn <- struct{}{}:
-		return g, true, nil
+		return g, nil
 	case <-time.After(time.Until(deadline)):
 	case <-ctx.Done():
 	case <-l.life.Done():
@@ -45,7 +47,7 @@ func (l *Locker) enter(ctx context.Context, name string, deadline time.Time) (g 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.forget(g)
-	return nil, false, cmp.Or(l.interrupted(ctx), ErrBusy)
+	return nil, cmp.Or(l.interrupted(ctx), ErrBusy)
 }
 
 // leave ends the caller's turn.

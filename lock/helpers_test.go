@@ -20,7 +20,8 @@ func TestMain(m *testing.M) {
 		child(role, os.Args[1:])
 		return
 	}
-	goleak.VerifyTestMain(m)
+	// go-redis's probe of a dead server may sleep for a second after its client closes.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }
 
 const long = time.Minute
@@ -111,10 +112,10 @@ func wantCause(t *testing.T, k *Lock, cause error) {
 	want(t, context.Cause(k.Context()), cause)
 }
 
-func waitQueued(t *testing.T, l *Locker, name string, n int64) {
+func waitQueued(t *testing.T, l *Locker, n int64) {
 	t.Helper()
 	for _, node := range l.nodes {
-		testserver.Eventually(t, "waiters to queue", func() bool { return node.rdb.ZCard(t.Context(), l.keys(name)[1]).Val() == n })
+		testserver.Eventually(t, "waiters to queue", func() bool { return node.rdb.ZCard(t.Context(), l.keys("job")[1]).Val() == n })
 	}
 }
 

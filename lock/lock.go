@@ -46,7 +46,7 @@ func (k *Lock) Unlock() error {
 	if !last {
 		return lost
 	}
-	return h.unlock(context.WithoutCancel(k.ctx))
+	return h.unlock(k.ctx)
 }
 
 // Fence returns the lock's fencing number, which is greater than that of every
@@ -168,7 +168,8 @@ func (h *hold) unlock(ctx context.Context) error {
 		defer h.locker.leave(h.gate)
 	}
 	// Even a lost lock may be left on some nodes.
-	t := h.release(ctx, h.locker.majority(), 0)
+	t := h.release(ctx)
+	h.locker.contended[h.gate.group].Store(t.value == passedOn)
 	if t.no >= h.locker.majority() {
 		t.err = errGone
 	}

@@ -34,7 +34,7 @@ func TestTryWaitAndUnlock(t *testing.T) {
 			cancel()
 			want(t, err, context.DeadlineExceeded)
 		}
-		waitQueued(t, b, "job", 0)
+		waitQueued(t, b, 0)
 		want(t, k.Context().Err(), nil)
 		want(t, k.Unlock(), nil)
 		wantCause(t, k, ErrUnlocked)
@@ -176,7 +176,7 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 					_ = k.Unlock() // a failure blocks the test
 				}
 			}()
-			waitQueued(t, l, "job", int64(i+1))
+			waitQueued(t, l, int64(i+1))
 		}
 		want(t, k.Unlock(), nil)
 		want(t, take(t.Context(), t, greedy, "job").Unlock(), nil)
@@ -196,9 +196,9 @@ func TestReleaseWakesTheNextWaiter(t *testing.T) {
 	a, b := p.locker(t, patient), p.locker(t, patient)
 	k := take(t.Context(), t, a, "job")
 	// A waiter that never polls.
-	g, _, err := b.enter(t.Context(), "job", time.Now())
+	g, err := b.enter(t.Context(), "job", time.Now())
 	want(t, err, nil)
-	c := b.newClaim(g, true)
+	c := b.newClaim(g)
 	c.try(t.Context(), true)
 	testserver.Eventually(t, "the subscription", b.listen)
 	want(t, k.Unlock(), nil)
@@ -236,7 +236,7 @@ func TestCloseAndCancelLeaveNothing(t *testing.T) {
 		for _, l := range []*Locker{b, b} {
 			go func() { _, err := l.Lock(t.Context(), "job", long); waited <- err }()
 		}
-		waitQueued(t, b, "job", 1)
+		waitQueued(t, b, 1)
 		want(t, b.Close(), nil)
 		want(t, <-waited, ErrClosed)
 		want(t, <-waited, ErrClosed)

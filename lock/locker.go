@@ -22,9 +22,13 @@ type Locker struct {
 	end   context.CancelFunc
 	jobs  chan func() // received by idle workers
 
-	idle   atomic.Int32  // workers waiting for a job
-	claims atomic.Uint64 // numbers the claims
+	idle   atomic.Int32          // workers waiting for a job
+	claims atomic.Uint64         // numbers the claims
+	limit  atomic.Pointer[limit] // the latest
 	wg     sync.WaitGroup
+
+	// Whether the last unlock in each group of names found a waiter. Only a hint.
+	contended [groups]atomic.Bool
 
 	mu    sync.Mutex       // guards gates, and orders wg.Go before Close's Wait
 	gates map[string]*gate // by Redis key; only those in use
@@ -93,11 +97,11 @@ func (l *Locker) Lock(ctx context.Context, name string, wait time.Duration) (*Lo
 	}
 
 	deadline := time.Now().Add(wait)
-	g, queued, err := l.enter(ctx, name, deadline)
+	g, err := l.enter(ctx, name, deadline)
 	if err != nil {
 		return nil, err
 	}
-	won, err := l.newClaim(g, queued).pursue(ctx, deadline)
+	won, err := l.newClaim(g).pursue(ctx, deadline)
 	if err != nil {
 		l.leave(g)
 		return nil, err

@@ -77,7 +77,7 @@ func TestExclusionAcrossProcesses(t *testing.T) {
 		l := p.locker(t, patient)
 		k := take(t.Context(), t, l, "job") // so that they all start together
 		children := []*testserver.Process{p.spawn(t, "count", file), p.spawn(t, "count", file), p.spawn(t, "count", file)}
-		waitQueued(t, l, "job", 3)
+		waitQueued(t, l, 3)
 		want(t, k.Unlock(), nil)
 		for _, c := range children {
 			want(t, c.WaitForOutput("finished"), nil)

@@ -1,6 +1,6 @@
 -- Gives up a token and its claim's reservation, and reserves the lock for the next waiter.
 -- KEYS: lock, queue. ARGV: token, reservation in ms, ticket to stay queued or 0 to leave.
--- Returns 1 if the token held the lock.
+-- Returns 0 if the token did not hold the lock, 1 if it did, and 2 if a waiter has it now.
 local holder = redis.call('GET', KEYS[1])
 local held = holder == ARGV[1] and 1 or 0
 if held == 1 then
@@ -32,5 +32,6 @@ if first then
     local channel = string.match(KEYS[1], '^[^{]*') .. string.match(first, '^[^.]*')
     redis.pcall('PUBLISH', channel, KEYS[1])
   end
+  return held * 2
 end
 return held

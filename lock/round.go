@@ -48,15 +48,9 @@ func (l *Locker) majority() int { return len(l.nodes)/2 + 1 }
 // ends. go-redis ignores contexts while it reads, so the calls run on other
 // goroutines and may outlast the round.
 func (l *Locker) round(ctx context.Context, need int, s step) tally {
-	callCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.cfg.RedisTimeout)
+	callCtx := l.limited(ctx)
 	votes := make(chan vote, len(l.nodes))
 	pending := l.dispatch(callCtx, s, votes)
-	defer func() {
-		// Calls still out keep their context until its deadline.
-		if len(pending) == 0 {
-			cancel()
-		}
-	}()
 
 	var t tally
 	var cause error

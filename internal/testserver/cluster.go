@@ -134,6 +134,7 @@ func (set *ClusterSet) SlotOwner(slot int) *Server {
 func (set *ClusterSet) ownerSeenBy(s *Server, slot int) *Server {
 	c := redis.NewClient(s.Options())
 	defer c.Close()
+	//nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	for _, r := range c.ClusterSlots(context.Background()).Val() {
 		if r.Start <= slot && slot <= r.End {
 			for server, id := range set.ids {
