@@ -1,0 +1,176 @@
+package memory
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/entry"
+)
+
+const (
+	maxBytes      = 256 << 20
+	entryOverhead = 80
+	// expirySample is how many entries each new one has checked for expiry.
+	expirySample = 3
+)
+
+type stored struct {
+	raw     string
+	expires int64 // milliseconds
+}
+
+func (s *Server) millis() int64 { return int64(s.micros() / 1000) }
+
+func (s *Server) get(name string) string {
+	if e := s.entries[name]; e.raw != "" && e.expires >= s.millis() {
+		return e.raw
+	}
+	return ""
+}
+
+func (s *Server) erase(name string) {
+	if e, ok := s.entries[name]; ok {
+		s.bytes -= len(name) + len(e.raw) + entryOverhead
+		delete(s.entries, name)
+	}
+}
+
+func (s *Server) put(name, raw string, ttl int64) {
+	if s.erase(name); raw == "" {
+		return
+	}
+	s.bytes += len(name) + len(raw) + entryOverhead
+	now, looked := s.millis(), 0
+	for other, e := range s.entries { // which starts at a random place
+		if s.bytes > maxBytes || e.expires < now {
+			s.erase(other)
+		} else if looked++; looked == expirySample {
+			break
+		}
+	}
+	s.entries[name] = stored{raw, now + ttl}
+}
+
+// Evict removes up to n entries at random, as a Redis short of memory does.
+func (s *Server) Evict(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name := range s.entries {
+		if n--; n < 0 {
+			return
+		}
+		s.erase(name)
+	}
+}
+
+// Get implements backend.Backend.
+func (c *Conn) Get(ctx context.Context, key backend.Key) (string, error) {
+	return do(ctx, c, func(s *Server) string { return s.get(key.Name) })
+}
+
+// GetMany implements backend.Backend.
+func (c *Conn) GetMany(ctx context.Context, keys []backend.Key) []backend.Reply {
+	return each(ctx, c, keys, func(s *Server, key backend.Key) backend.Reply {
+		return backend.Reply{Data: s.get(key.Name)}
+	})
+}
+
+// Swap implements backend.Backend.
+func (c *Conn) Swap(ctx context.Context, steps []backend.Swap) []backend.Reply {
+	return each(ctx, c, steps, (*Server).swap)
+}
+
+func each[Q any](ctx context.Context, c *Conn, requests []Q, step func(*Server, Q) backend.Reply) []backend.Reply {
+	requests = slices.Clone(requests) // the network may outlast the caller's slice
+	replies, err := do(ctx, c, func(s *Server) []backend.Reply {
+		replies := make([]backend.Reply, len(requests))
+		for i, request := range requests {
+			replies[i] = step(s, request)
+		}
+		return replies
+	})
+	if err != nil {
+		return slices.Repeat([]backend.Reply{{Err: err}}, len(requests))
+	}
+	return replies
+}
+
+func (s *Server) swap(step backend.Swap) backend.Reply {
+	raw := s.get(step.Key.Name)
+	next, _, _ := entry.Next(step.Section) // which fails without the body
+	next.Header, _ = entry.ParseHeader(step.Section)
+	own, _ := entry.Find(raw, next.Fingerprint)
+	exists := own.Fingerprint != entry.Tombstone
+
+	if own.Token != step.Expect || !exists && step.Step != backend.Take {
+		switch {
+		case exists && step.Step == backend.Take && own.Token>>32 == next.Token>>32:
+			return backend.Reply{Done: true, Data: own.Encode()}
+		case exists && own.Token == next.Token:
+			return backend.Reply{Done: true, Watched: true}
+		case step.Step == backend.Take || step.Step == backend.Watch:
+			return backend.Reply{Data: raw}
+		}
+		return backend.Reply{}
+	}
+
+	reply := backend.Reply{Done: true, Watched: own.Has(entry.Watched)}
+	if step.Step != backend.Commit {
+		next.Body = own.Body
+	}
+	switch step.Step {
+	case backend.Take:
+		s.takes++
+		next.Token = next.Token&^0xFFFFFFFF | entry.Token(s.takes)
+		reply = backend.Reply{Done: true, Data: next.Encode()}
+	case backend.Watch:
+		reply = backend.Reply{Done: true, Data: own.Encode()}
+		next = own
+		next.Flags |= entry.Watched
+	case backend.Renew:
+		next.Flags |= own.Flags & entry.Watched
+	}
+
+	whole, dropAt := "", int64(0)
+	if step.Step != backend.Remove {
+		whole, dropAt = next.Encode()+next.Body, next.DropAt
+	}
+	kept := 1
+	for _, other := range entry.Sections(raw) {
+		if other.Fingerprint == next.Fingerprint || other.DropAt <= step.Now {
+			continue
+		}
+		if other.Fingerprint != entry.Tombstone {
+			if kept++; kept > entry.MaxSections {
+				continue
+			}
+		}
+		whole, dropAt = whole+other.Encode()+other.Body, max(dropAt, other.DropAt)
+	}
+	ttl := max(dropAt-step.Now, 1)
+	if own.Has(entry.Watched) {
+		ttl = max(ttl, backend.WatchedGrace.Milliseconds())
+	}
+	s.put(step.Key.Name, whole, ttl)
+	return reply
+}
+
+// Scan implements backend.Backend.
+func (c *Conn) Scan(ctx context.Context, prefix string, page func([]string) error) error {
+	names, err := do(ctx, c, func(s *Server) (names []string) {
+		for name := range s.entries {
+			if strings.HasPrefix(name, prefix) {
+				names = append(names, name)
+			}
+		}
+		return names
+	})
+	for chunk := range slices.Chunk(names, 500) {
+		if err == nil {
+			err = page(chunk)
+		}
+	}
+	return err
+}

@@ -1,0 +1,22 @@
+-- Keeps instances' reports in the hash KEYS[1], and when each lapses in the
+-- sorted set KEYS[2].
+-- With ARGV instance, report and milliseconds to live, stores or withdraws one.
+-- Without, returns the time and all of them.
+local now = micros()
+if ARGV[1] then
+  mending('ZADD', KEYS[2], digits(ARGV[2] == '' and 0 or now + 1000 * ARGV[3]), ARGV[1])
+  mending('HSET', KEYS[1], ARGV[1], ARGV[2])
+  redis.call('PEXPIRE', KEYS[1], ARGV[3])
+  redis.call('PEXPIRE', KEYS[2], ARGV[3])
+  for _, instance in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', digits(now), 'LIMIT', 0, 100)) do
+    redis.call('ZREM', KEYS[2], instance)
+    redis.call('HDEL', KEYS[1], instance)
+  end
+  return {}
+end
+
+local reply = {digits(now)}
+for _, instance in ipairs(mending('ZRANGEBYSCORE', KEYS[2], digits(now), '+inf')) do
+  reply[#reply + 1] = mending('HGET', KEYS[1], instance) or nil
+end
+return reply

@@ -1,0 +1,95 @@
+-- Compare-and-swap steps on sections of entries: see backend.Swap.
+-- KEYS: the entries. ARGV: the time in milliseconds, one string of each
+-- entry's step and expected token, then each entry's section.
+-- Each reply is n (not done), y (done), w (and watched) or h (and healed),
+-- followed by its data.
+local HEADER, PEEK, NEVER, WATCHED, GRACE, MAX_OTHERS = 64, 4096, 281474976710655, 128, 1000, 3
+local NONE, TOMBSTONE = '\0\0\0\0\0\0\0\0', '\0\0\0\0\0\0'
+local call, sub, byte, char, decode = redis.call, string.sub, string.byte, string.char, struct.unpack
+local now, stamp = tonumber(ARGV[1])
+
+-- Bytes of an entry, without copying a large one into Lua to see its headers.
+local function slice(key, peek, from, length)
+  if from + length <= #peek then return sub(peek, from + 1, from + length) end
+  return call('GETRANGE', key, from, from + length - 1)
+end
+
+local function mark_watched(header)
+  return sub(header, 1, 25) .. char(bit.bor(byte(header, 26), WATCHED)) .. sub(header, 27)
+end
+
+local function swap(key, section, step, expect)
+  local _, _, fingerprint, new_token, drop = decode('>BI4c6c8I6', section)
+  local peek, healed = redis.pcall('GETRANGE', key, 0, PEEK - 1), false
+  if type(peek) ~= 'string' then peek, healed = '', true end
+  local size = #peek < PEEK and #peek or call('STRLEN', key)
+
+  local at, token, own, own_at, others, last_drop, kept = 0, NONE, nil, nil, nil, 0, 0
+  while at + HEADER <= size do
+    local header = slice(key, peek, at, HEADER)
+    local format, length, its_fingerprint, its_token, its_drop = decode('>BI4c6c8I6', header)
+    length = HEADER + length
+    if format ~= 0xC1 or at + length > size then break end
+    if its_fingerprint == fingerprint and not own then
+      own, own_at, token = header, at, its_token
+    else
+      local tombstone = its_fingerprint == TOMBSTONE
+      if tombstone and not own then token = its_token end
+      if its_drop > now and (tombstone or kept < MAX_OTHERS) then
+        others = others or {}
+        others[#others + 1] = {at, length}
+        last_drop = math.max(last_drop, its_drop)
+        if not tombstone then kept = kept + 1 end
+      end
+    end
+    at = at + length
+  end
+
+  if token ~= expect or not (own or step == 't') then
+    if own and step == 't' and sub(token, 1, 4) == sub(new_token, 1, 4) then return 'y' .. own end
+    if own and token == new_token then return 'w' end -- delivered twice; someone may have watched
+    if size > 0 and (step == 't' or step == 'w') then return 'n' .. slice(key, peek, 0, size) end
+    return 'n'
+  end
+
+  local watched = own and byte(own, 26) >= WATCHED
+  if step == 'w' then
+    if not watched then call('SETRANGE', key, own_at, mark_watched(own)) end
+    return 'y' .. own
+  elseif step == 't' then
+    if not stamp then
+      local time = call('TIME')
+      stamp = struct.pack('>I4', (time[1] * 1000000 + time[2]) % 4294967296)
+    end
+    section = sub(section, 1, 15) .. stamp .. sub(section, 20)
+  elseif step == 'n' and watched then
+    section = mark_watched(section)
+  elseif step == 'r' then
+    section, drop = '', 0
+  end
+
+  if last_drop > drop then drop = last_drop end
+  local ttl = math.max(drop - now, watched and GRACE or 1)
+  if own and step ~= 'c' and step ~= 'r' then
+    call('SETRANGE', key, own_at, section)
+    if drop == NEVER then call('PERSIST', key) else call('PEXPIRE', key, ttl) end
+  else
+    local whole = section
+    if others then
+      for _, other in ipairs(others) do whole = whole .. slice(key, peek, other[1], other[2]) end
+    end
+    if whole == '' then
+      call('DEL', key)
+    elseif drop == NEVER then
+      call('SET', key, whole)
+    else
+      call('SET', key, whole, 'PX', string.format('%d', ttl))
+    end
+  end
+  if step == 't' then return ((healed or at < size and not own) and 'h' or 'y') .. section end
+  return watched and 'w' or 'y'
+end
+
+local replies = {}
+for i = 1, #KEYS do replies[i] = swap(KEYS[i], ARGV[i + 2], decode('c1c8', ARGV[2], 9 * i - 8)) end
+return replies

@@ -1,0 +1,198 @@
+package redisdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/clock"
+	"github.com/seawall/seawall/internal/lane"
+)
+
+const (
+	probeEvery = 100 * time.Millisecond
+	// maxProbes bounds the probes that are stuck in the client.
+	maxProbes = 3
+	// forgottenAfter is how long a failed node is reported without being asked for.
+	forgottenAfter = 30 * time.Second
+	// nanosPerByte is the time that a call is given for each byte it is known to move.
+	nanosPerByte = 50
+)
+
+// node is one Redis server, with its breaker and its lanes. Large values have
+// lanes of their own, so that small ones do not queue behind them.
+type node struct {
+	// Written once.
+	db                *DB
+	address           string
+	reads, largeReads *lane.Lane[backend.Key, backend.Reply]
+	swaps, largeSwaps *lane.Lane[backend.Swap, backend.Reply]
+	renewals          *lane.Lane[backend.Swap, backend.Reply]
+	lookups           *lane.Lane[lookup, bool]
+
+	down atomic.Pointer[error] // why the breaker is open, or nil
+
+	mu     sync.Mutex // guards the rest
+	probed time.Time
+	probes int
+}
+
+func newNode(db *DB, address string) *node {
+	n := &node{db: db, address: address}
+	n.reads = newLane(n, 512, db.readLoad, db.read)
+	n.largeReads = newLane(n, 8, db.readLoad, db.read)
+	n.swaps = newLane(n, 256, db.swapLoad, db.swap)
+	n.largeSwaps = newLane(n, 1, db.swapLoad, db.swap)
+	n.renewals = newLane(n, 256, db.swapLoad, db.swap)
+	n.lookups = newLane(n, 256, db.lookupLoad, db.lookUp)
+	return n
+}
+
+// tripsPerLane lets a lane keep a slow link busy.
+const tripsPerLane = 2
+
+// newLane makes a lane whose trips go through the node's breaker. load returns
+// one of a trip's keys and about how many bytes the trip moves.
+func newLane[Q, R any](n *node, size int, load func([]Q) (string, int), send func(context.Context, []Q) ([]R, error)) *lane.Lane[Q, R] {
+	return lane.New(lane.Config[Q, R]{
+		Size: size, Workers: tripsPerLane, Stop: n.db.ctx.Done(), Group: n.db.group,
+		Send: func(trip *lane.Trip[Q, R]) bool {
+			key, bytes := load(trip.Requests)
+			if err := n.admit(key); err != nil {
+				trip.Finish(nil, err)
+				return true
+			}
+			limit := n.db.timeout + time.Duration(bytes)*nanosPerByte
+			ctx, timeout := n.begin(limit, trip.Abandon)
+			replies, err := send(ctx, trip.Requests)
+			inTime := timeout.Stop()
+			if inTime {
+				trip.Finish(replies, n.note(err))
+			}
+			return inTime
+		},
+	})
+}
+
+// call runs do through the node's breaker, on a goroutine that it can leave behind.
+func call[T any](ctx context.Context, n *node, key string, limit time.Duration, do func(context.Context) (T, error)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	var none T
+	if err := n.admit(key); err != nil {
+		return none, err
+	}
+	done := make(chan outcome, 1)
+	n.db.group.Go(func() {
+		ctx, timeout := n.begin(limit, func(err error) { done <- outcome{err: err} })
+		value, err := do(ctx)
+		if timeout.Stop() {
+			done <- outcome{value, n.note(err)}
+		}
+	})
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// attempt is the context of one call. It ends when the call times out, which
+// stops the client's retries. Unlike a standard context it needs no cancelling.
+type attempt struct {
+	context.Context
+	done chan struct{}
+}
+
+func (a attempt) Done() <-chan struct{} { return a.done }
+
+func (a attempt) Err() error {
+	select {
+	case <-a.done:
+		return context.Canceled
+	default:
+		return nil
+	}
+}
+
+// begin starts a call's timeout, which opens the breaker and then calls expired.
+func (n *node) begin(limit time.Duration, expired func(error)) (context.Context, *clock.Timeout) {
+	ctx := attempt{context.Background(), make(chan struct{})}
+	return ctx, clock.AfterFunc(limit, func() {
+		close(ctx.done)
+		expired(n.note(fmt.Errorf("no answer within %v", limit)))
+	})
+}
+
+// note names the node in an error, and opens the breaker if it means an outage.
+func (n *node) note(err error) error {
+	if err == nil {
+		return nil
+	}
+	named := fmt.Errorf("redis %s: %w", n.address, err)
+	if isOutage(err) {
+		n.down.CompareAndSwap(nil, &named)
+	}
+	return named
+}
+
+// isOutage tells a server that cannot answer from one that refuses a command.
+func isOutage(err error) bool {
+	var refusal redis.Error
+	if !errors.As(err, &refusal) {
+		return err != nil
+	}
+	for _, prefix := range []string{"LOADING", "BUSY ", "CLUSTERDOWN", "MASTERDOWN"} {
+		if redis.HasErrorPrefix(err, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// admit fails at once while the breaker is open. No caller is ever the probe.
+func (n *node) admit(key string) error {
+	down := n.down.Load()
+	if down == nil {
+		return nil
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	// Each stuck probe slows the next, so that one is left for a server that returns.
+	if n.probes < maxProbes && time.Since(n.probed) >= probeEvery<<(2*n.probes) && n.db.ctx.Err() == nil {
+		n.probed = time.Now()
+		n.probes++
+		n.db.group.Go(func() { n.probe(key) })
+	}
+	return *down
+}
+
+func (n *node) probe(key string) {
+	ctx, cancel := context.WithTimeout(n.db.ctx, max(time.Second, n.db.timeout))
+	defer cancel()
+	if n.db.cluster != nil {
+		n.db.cluster.ReloadState(ctx) // a replica may have taken over
+	}
+	if err := n.db.client.Exists(ctx, key).Err(); !isOutage(err) {
+		n.down.Store(nil)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.probes--
+}
+
+func (n *node) state() (open, inUse bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	open = n.down.Load() != nil
+	return open, !open || time.Since(n.probed) < forgottenAfter
+}

@@ -1,0 +1,230 @@
+package redisdb
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/lane"
+)
+
+// largeValue is the size from which an entry travels in the lanes for large ones.
+const largeValue = 32 << 10
+
+// sizeHints remembers which entries were large when last seen, as the upper half
+// of the hash and the size in one word. A wrong hint only picks the other lane.
+type sizeHints [4096]atomic.Uint64
+
+func (h *sizeHints) size(hash uint64) int {
+	if word := h[hash%uint64(len(h))].Load(); word>>32 == hash>>32 {
+		return int(uint32(word))
+	}
+	return 0
+}
+
+func (h *sizeHints) note(hash uint64, size int) {
+	if size >= largeValue {
+		h[hash%uint64(len(h))].Store(hash&^0xFFFFFFFF | uint64(size))
+	} else if size > 0 && h.size(hash) > 0 {
+		h[hash%uint64(len(h))].Store(0)
+	}
+}
+
+func (db *DB) readLane(ctx context.Context, key backend.Key) (*lane.Lane[backend.Key, backend.Reply], error) {
+	n, err := db.route(ctx, key.Name)
+	if err != nil {
+		return nil, err
+	}
+	if db.large.size(key.Hash) > 0 {
+		return n.largeReads, n.admit(key.Name)
+	}
+	return n.reads, n.admit(key.Name)
+}
+
+// Get implements backend.Backend.
+func (db *DB) Get(ctx context.Context, key backend.Key) (string, error) {
+	l, err := db.readLane(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	reply, err := l.Add(key).Wait(ctx)
+	if err != nil {
+		return "", err
+	}
+	return reply.Data, reply.Err
+}
+
+// GetMany implements backend.Backend.
+func (db *DB) GetMany(ctx context.Context, keys []backend.Key) []backend.Reply {
+	return scatter(ctx, keys, db.readLane)
+}
+
+// scatterWindow bounds how much of a large batch is queued at a time, so that
+// other callers get their turns.
+const scatterWindow = 1024
+
+// scatter queues each request in its lane and collects the replies.
+func scatter[Q any](ctx context.Context, requests []Q, laneOf func(context.Context, Q) (*lane.Lane[Q, backend.Reply], error)) []backend.Reply {
+	replies := make([]backend.Reply, len(requests))
+	var one [1]lane.Ticket[Q, backend.Reply]
+	tickets := one[:0]
+	if len(requests) > 1 {
+		tickets = make([]lane.Ticket[Q, backend.Reply], 0, min(len(requests), scatterWindow))
+	}
+	for start := 0; start < len(requests); start += scatterWindow {
+		end := min(start+scatterWindow, len(requests))
+		tickets = tickets[:0]
+		var current *lane.Lane[Q, backend.Reply]
+		flush := func(upTo int) {
+			if current != nil {
+				tickets = current.AddAll(tickets, requests[start+len(tickets):upTo])
+			}
+		}
+		for i := start; i < end; i++ {
+			l, err := laneOf(ctx, requests[i])
+			if err = errors.Join(err, ctx.Err()); err != nil {
+				flush(i)
+				current, replies[i].Err = nil, err
+				tickets = append(tickets, lane.Ticket[Q, backend.Reply]{})
+			} else if l != current {
+				flush(i)
+				current = l
+			}
+		}
+		flush(end)
+		for i, ticket := range tickets {
+			if reply := &replies[start+i]; reply.Err == nil {
+				var err error
+				if *reply, err = ticket.Wait(ctx); err != nil {
+					reply.Err = err
+				}
+			}
+		}
+	}
+	return replies
+}
+
+func (db *DB) readLoad(keys []backend.Key) (string, int) {
+	if db.large.size(keys[0].Hash) == 0 {
+		return keys[0].Name, 0
+	}
+	bytes := 0
+	for _, key := range keys {
+		bytes += db.large.size(key.Hash)
+	}
+	return keys[0].Name, bytes
+}
+
+// read makes one trip. A key that many callers want is fetched once.
+func (db *DB) read(ctx context.Context, keys []backend.Key) ([]backend.Reply, error) {
+	var (
+		seen   [256]uint16 // by hash: one more than the index of a key
+		places [512]uint16 // by index: the key's place among the names
+	)
+	names := append(make([]any, 0, 1+len(keys)), "mget")
+	for i, key := range keys {
+		slot := &seen[key.Hash%uint64(len(seen))]
+		if *slot > 0 && keys[*slot-1] == key {
+			places[i] = places[*slot-1]
+			continue
+		}
+		*slot, places[i] = uint16(i+1), uint16(len(names)-1)
+		names = append(names, key.Name)
+	}
+
+	replies := make([]backend.Reply, len(keys))
+	if err := db.fetch(ctx, names, replies); err != nil {
+		return nil, err
+	}
+	for i := len(keys) - 1; i >= 0; i-- { // no place is past its index
+		replies[i] = replies[places[i]]
+		db.large.note(keys[i].Hash, len(replies[i].Data))
+	}
+	return replies, nil
+}
+
+// fetch reads the keys that an MGET names into the first replies.
+func (db *DB) fetch(ctx context.Context, mget []any, replies []backend.Reply) error {
+	if !db.oneSlot.Load() {
+		command := redis.NewStringSliceCmd(ctx, mget...)
+		if err := db.client.Process(ctx, command); !db.crossSlot(err) {
+			for i, data := range command.Val() {
+				replies[i].Data = data
+			}
+			return err
+		}
+	}
+	commands := make([]redis.Cmder, len(mget)-1)
+	for i, name := range mget[1:] {
+		commands[i] = redis.NewStringCmd(ctx, db.readCommand, name)
+	}
+	if err := db.send(ctx, commands...); err != nil {
+		return err
+	}
+	for i, command := range commands {
+		data, err := command.(*redis.StringCmd).Result()
+		if errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE") {
+			err = nil
+		}
+		replies[i] = backend.Reply{Data: data, Err: err}
+	}
+	return nil
+}
+
+// crossSlot notices a service that is sharded behind a single address.
+func (db *DB) crossSlot(err error) bool {
+	if err == nil || !redis.HasErrorPrefix(err, "CROSSSLOT") {
+		return false
+	}
+	db.oneSlot.Store(true)
+	return true
+}
+
+// Scan implements backend.Backend.
+func (db *DB) Scan(ctx context.Context, prefix string, page func([]string) error) error {
+	if db.cluster == nil {
+		return db.scanNode(ctx, db.only, db.client, prefix, page)
+	}
+	primaries, err := db.primaries(ctx)
+	for _, primary := range primaries {
+		if err == nil {
+			err = db.scanNode(ctx, db.nodeAt(primary.Options().Addr), primary, prefix, page)
+		}
+	}
+	return err
+}
+
+// primaries lists the Cluster's primaries, which may take a look at each node.
+func (db *DB) primaries(ctx context.Context) ([]*redis.Client, error) {
+	return call(ctx, db.mapMaker, db.logKey(), 20*db.timeout, func(ctx context.Context) (all []*redis.Client, err error) {
+		var mu sync.Mutex
+		err = db.cluster.ForEachMaster(ctx, func(_ context.Context, primary *redis.Client) error {
+			mu.Lock()
+			defer mu.Unlock()
+			all = append(all, primary)
+			return nil
+		})
+		return all, err
+	})
+}
+
+func (db *DB) scanNode(ctx context.Context, n *node, client redis.Cmdable, prefix string, page func([]string) error) error {
+	for cursor := uint64(0); ; {
+		command, err := call(ctx, n, prefix, db.timeout, func(ctx context.Context) (*redis.ScanCmd, error) {
+			command := client.Scan(ctx, cursor, prefix+"*", 500)
+			return command, command.Err()
+		})
+		if err != nil {
+			return err
+		}
+		var names []string
+		names, cursor = command.Val()
+		if err := page(names); err != nil || cursor == 0 {
+			return err
+		}
+	}
+}

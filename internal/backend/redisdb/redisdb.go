@@ -1,0 +1,205 @@
+// Package redisdb is the backend on the caller's go-redis client.
+//
+// The client's own timeouts and retries are not ours to set, and it cannot be
+// interrupted. So every call runs on a goroutine that can be left behind, and a
+// breaker for each node keeps such goroutines few. They end when the client gives
+// up, which may be after Close.
+//
+// Commands go through the client itself, so its hooks see them and it follows
+// Cluster redirections. They are grouped by node beforehand, so that one stalled
+// shard does not hold up the rest.
+package redisdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/spawn"
+)
+
+// minPool is the smallest pool that leaves the log reader a connection to park
+// on, beside those for reads, writes and renewals.
+const minPool = 4
+
+// maxNodes bounds the table of nodes where addresses keep changing.
+const maxNodes = 1024
+
+// DB implements backend.Backend.
+type DB struct {
+	// Written once.
+	client      redis.UniversalClient
+	cluster     *redis.ClusterClient // nil for any other client
+	only        *node                // nil on Cluster
+	readCommand string               // reads one key on a primary
+	prefix      string
+	meta        string // what the names in the log's slot start with
+	timeout     time.Duration
+	ctx         context.Context // ends with Close
+	cancel      context.CancelFunc
+	group       *spawn.Group
+
+	oneSlot  atomic.Bool // a command may name only keys of one slot
+	mapped   atomic.Bool // the Cluster client has its slot map, so routing does not block
+	large    sizeHints
+	witness  witnesses
+	nodesMu  sync.Mutex // serialises changes to nodes, which are copies
+	nodes    atomic.Pointer[map[string]*node]
+	mapMaker *node // stands for the Cluster until its nodes are known
+}
+
+var _ backend.Backend = (*DB)(nil)
+
+// New checks that the client can serve, and does not touch the network.
+func New(client redis.UniversalClient, prefix string, timeout time.Duration) (*DB, error) {
+	db := &DB{
+		client: client, readCommand: "get", timeout: timeout, group: spawn.NewGroup(),
+		prefix: prefix, meta: prefix + ":{" + prefix + "}:",
+	}
+	address, err := db.inspectClient()
+	if err != nil {
+		return nil, err
+	}
+	db.ctx, db.cancel = context.WithCancel(context.Background())
+	db.nodes.Store(&map[string]*node{})
+	if db.cluster == nil {
+		db.only = db.nodeAt(address)
+	} else {
+		db.oneSlot.Store(true)
+		db.mapMaker = newNode(db, "cluster")
+	}
+	return db, nil
+}
+
+func (db *DB) inspectClient() (address string, err error) {
+	errNil := errors.New("the Redis client is nil")
+	switch client := db.client.(type) {
+	case nil:
+		return "", errNil
+	case *redis.Ring:
+		return "", errors.New("a redis.Ring moves keys between servers when one fails, which brings invalidated values back: use a Client, FailoverClient or ClusterClient")
+	case *redis.Client:
+		if client == nil {
+			return "", errNil
+		}
+		o := client.Options()
+		return o.Addr, checkOptions(o.PoolSize, o.MaxActiveConns, o.ClientSideCacheConfig != nil || o.ClientSideCache != nil)
+	case *redis.ClusterClient:
+		if client == nil {
+			return "", errNil
+		}
+		o := client.Options()
+		if db.cluster = client; o.ReadOnly {
+			db.readCommand = "getex" // counts as a write, so it is never sent to a replica
+		}
+		return "", checkOptions(o.PoolSize, o.MaxActiveConns, o.ClientSideCacheConfig != nil)
+	}
+	return "redis", nil
+}
+
+func checkOptions(poolSize, maxActive int, clientSideCache bool) error {
+	switch {
+	case poolSize < minPool:
+		return fmt.Errorf("the Redis client's PoolSize is %d, and must be at least %d: one connection waits on the log", poolSize, minPool)
+	case maxActive > 0 && maxActive < minPool:
+		return fmt.Errorf("the Redis client's MaxActiveConns is %d, and must be at least %d: one connection waits on the log", maxActive, minPool)
+	case clientSideCache:
+		return errors.New("the Redis client has client-side caching on, which can answer with an invalidated entry")
+	}
+	return nil
+}
+
+// route returns the node that serves a key.
+func (db *DB) route(ctx context.Context, key string) (*node, error) {
+	if db.cluster == nil {
+		return db.only, nil
+	}
+	primary, err := db.primary(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return db.nodeAt(primary.Options().Addr), nil
+}
+
+// primary returns the Cluster client's own client for a key's primary.
+func (db *DB) primary(ctx context.Context, key string) (*redis.Client, error) {
+	if db.mapped.Load() {
+		return db.cluster.MasterForKey(db.ctx, key)
+	}
+	primary, err := call(ctx, db.mapMaker, key, db.timeout, func(ctx context.Context) (*redis.Client, error) {
+		return db.cluster.MasterForKey(ctx, key)
+	})
+	if err == nil {
+		db.mapped.Store(true)
+	}
+	return primary, err
+}
+
+func (db *DB) nodeAt(address string) *node {
+	if n := (*db.nodes.Load())[address]; n != nil {
+		return n
+	}
+	db.nodesMu.Lock()
+	defer db.nodesMu.Unlock()
+	old := *db.nodes.Load()
+	if n := old[address]; n != nil {
+		return n
+	}
+	next := map[string]*node{address: newNode(db, address)}
+	if len(old) < maxNodes {
+		for address, n := range old {
+			next[address] = n
+		}
+	}
+	db.nodes.Store(&next)
+	return next[address]
+}
+
+// Breakers implements backend.Backend. It leaves out nodes that nothing has
+// been routed to since they failed, such as a replaced primary.
+func (db *DB) Breakers() map[string]bool {
+	states := map[string]bool{}
+	for address, n := range *db.nodes.Load() {
+		if open, inUse := n.state(); inUse || n == db.only {
+			states[address] = open
+		}
+	}
+	if db.cluster != nil && len(states) == 0 {
+		states[db.mapMaker.address], _ = db.mapMaker.state()
+	}
+	return states
+}
+
+// Close implements backend.Backend. It waits one timeout for calls that are
+// stuck inside the client.
+func (db *DB) Close() {
+	db.cancel()
+	db.group.Wait(db.timeout)
+}
+
+func (db *DB) logKey() string { return db.meta + "log" }
+
+// cacheKey names one of a cache's keys in the log's slot.
+func (db *DB) cacheKey(cache, part string) string { return db.meta + part + ":" + cache }
+
+// The parts of a cache that are not blobs.
+const (
+	settingsPart = "settings"
+	buildingPart = "building"
+	uploadPart   = "upload"
+	readersPart  = "readers"
+)
+
+// cacheKeys returns the keys that the append and check scripts both start with.
+func (db *DB) cacheKeys(cache string) []string {
+	return []string{
+		db.cacheKey(cache, string(backend.ControlBlob)), db.cacheKey(cache, settingsPart),
+		db.cacheKey(cache, string(backend.FilterBlob)), db.cacheKey(cache, buildingPart),
+	}
+}

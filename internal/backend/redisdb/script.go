@@ -1,0 +1,129 @@
+package redisdb
+
+import (
+	"context"
+	"embed"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed lua/*.lua
+var sources embed.FS
+
+var (
+	swapScript    = newScript("swap")
+	buryScript    = newScript("bury")
+	appendScript  = newScript("common", "log", "append")
+	checkScript   = newScript("common", "log", "check")
+	blobScript    = newScript("common", "blob")
+	deniesScript  = newScript("common", "denies")
+	buildScript   = newScript("common", "build")
+	editScript    = newScript("common", "edit")
+	reportsScript = newScript("common", "reports")
+
+	scriptBySHA = map[any]string{} // filled in by newScript
+)
+
+// script is the SHA-1 of a script, ready to be an argument.
+type script struct{ sha any }
+
+func newScript(parts ...string) script {
+	var source string
+	for _, part := range parts {
+		text, _ := sources.ReadFile("lua/" + part + ".lua") // embedded, so it is there
+		source += string(text)
+	}
+	s := script{redis.NewScript(source).Hash()}
+	scriptBySHA[s.sha] = source
+	return s
+}
+
+// args returns the command that runs the script.
+func (s script) args(keys []string, rest ...any) []any {
+	args := append(make([]any, 0, 3+len(keys)+len(rest)), "evalsha", s.sha, len(keys))
+	for _, key := range keys {
+		args = append(args, key)
+	}
+	return append(args, rest...)
+}
+
+// send sends commands in one round trip, and a second for scripts that the
+// server does not have. It returns an error only for an outage; a refusal stays
+// with its command.
+func (db *DB) send(ctx context.Context, commands ...redis.Cmder) error {
+	db.process(ctx, commands)
+	var again []redis.Cmder
+	for _, command := range commands {
+		if redis.HasErrorPrefix(command.Err(), "NOSCRIPT") {
+			args := command.Args()
+			args[0], args[1] = "eval", scriptBySHA[args[1]]
+			command.SetErr(nil)
+			again = append(again, command)
+		}
+	}
+	if again != nil {
+		db.process(ctx, again)
+	}
+	for _, command := range commands {
+		if err := command.Err(); err != nil && isOutage(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *DB) process(ctx context.Context, commands []redis.Cmder) {
+	if len(commands) == 1 {
+		commands[0].SetErr(db.client.Process(ctx, commands[0]))
+		return
+	}
+	pipeline := db.client.Pipeline()
+	for _, command := range commands {
+		_ = pipeline.Process(ctx, command) // only queues
+	}
+	_, err := pipeline.Exec(ctx)
+	if err == nil || !isOutage(err) {
+		return
+	}
+	for _, command := range commands {
+		if command.Err() == nil { // it may never have been sent
+			command.SetErr(err)
+		}
+	}
+}
+
+// onLogNode runs do on the node that holds the log.
+func onLogNode[T any](ctx context.Context, db *DB, limit time.Duration, do func(context.Context) (T, error)) (T, error) {
+	n, err := db.route(ctx, db.logKey())
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return call(ctx, n, db.logKey(), limit, do)
+}
+
+// run runs a script in the log's slot that moves about so many bytes and returns strings.
+func (db *DB) run(ctx context.Context, bytes int, args []any) ([]string, error) {
+	return onLogNode(ctx, db, db.timeout+time.Duration(bytes)*nanosPerByte, func(ctx context.Context) ([]string, error) {
+		command := redis.NewStringSliceCmd(ctx, args...)
+		_ = db.send(ctx, command) // the command holds the error
+		return command.Result()
+	})
+}
+
+// number reads a number that one of our scripts printed.
+func number(digits string) uint64 {
+	n, _ := strconv.ParseUint(digits, 10, 64)
+	return n
+}
+
+// fields reads what HGETALL returned to a script.
+func fields(list []string) map[string]string {
+	m := make(map[string]string, len(list)/2)
+	for i := 0; i+1 < len(list); i += 2 {
+		m[list[i]] = list[i+1]
+	}
+	return m
+}

@@ -1,0 +1,99 @@
+package redisdb
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/lane"
+)
+
+// Swap implements backend.Backend.
+func (db *DB) Swap(ctx context.Context, steps []backend.Swap) []backend.Reply {
+	return scatter(ctx, steps, db.swapLane)
+}
+
+func (db *DB) swapLane(ctx context.Context, step backend.Swap) (*lane.Lane[backend.Swap, backend.Reply], error) {
+	n, err := db.route(ctx, step.Key.Name)
+	if err != nil {
+		return nil, err
+	}
+	l := n.swaps
+	if step.Step == backend.Commit {
+		db.large.note(step.Key.Hash, len(step.Section))
+	}
+	if step.Step == backend.Renew {
+		l = n.renewals
+	} else if db.large.size(step.Key.Hash) > 0 {
+		l = n.largeSwaps
+	}
+	return l, n.admit(step.Key.Name)
+}
+
+func (db *DB) swapLoad(steps []backend.Swap) (string, int) {
+	bytes := 0
+	for _, step := range steps {
+		bytes += max(len(step.Section), db.large.size(step.Key.Hash))
+	}
+	return steps[0].Key.Name, bytes
+}
+
+// swap makes one trip: one script for all steps where the server allows it.
+func (db *DB) swap(ctx context.Context, steps []backend.Swap) ([]backend.Reply, error) {
+	replies := make([]backend.Reply, len(steps))
+	if !db.oneSlot.Load() {
+		command := swapCommand(ctx, steps)
+		if err := db.send(ctx, command); !db.crossSlot(command.Err()) {
+			db.readSwapReplies(command, steps, replies)
+			return replies, err
+		}
+	}
+	commands := make([]redis.Cmder, len(steps))
+	for i := range steps {
+		commands[i] = swapCommand(ctx, steps[i:i+1])
+	}
+	err := db.send(ctx, commands...)
+	for i, command := range commands {
+		db.readSwapReplies(command.(*redis.StringSliceCmd), steps[i:i+1], replies[i:i+1])
+	}
+	return replies, err
+}
+
+func swapCommand(ctx context.Context, steps []backend.Swap) *redis.StringSliceCmd {
+	args := append(make([]any, 0, 4+3*len(steps)), "evalsha", swapScript.sha, len(steps))
+	now := int64(0)
+	for _, step := range steps {
+		args, now = append(args, step.Key.Name), max(now, step.Now)
+	}
+	args = append(args, now)
+	orders := make([]byte, 0, 9*len(steps))
+	for i := range steps {
+		orders = binary.BigEndian.AppendUint64(append(orders, byte(steps[i].Step)), uint64(steps[i].Expect))
+	}
+	args = append(args, orders)
+	for i := range steps {
+		args = append(args, steps[i].Section)
+	}
+	return redis.NewStringSliceCmd(ctx, args...)
+}
+
+func (db *DB) readSwapReplies(command *redis.StringSliceCmd, steps []backend.Swap, replies []backend.Reply) {
+	values, err := command.Result()
+	if err == nil && len(values) != len(replies) {
+		err = errors.New("redis returned a short reply")
+	}
+	for i := range replies {
+		if err != nil {
+			replies[i].Err = err
+			continue
+		}
+		status, data := values[i][0], values[i][1:]
+		replies[i] = backend.Reply{Done: status != 'n', Watched: status == 'w', Healed: status == 'h', Data: data}
+		if len(data) >= largeValue {
+			db.large.note(steps[i].Key.Hash, len(data))
+		}
+	}
+}

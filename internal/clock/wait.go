@@ -1,0 +1,32 @@
+package clock
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Signal is a wake-up call. Calls that nobody has received yet merge into one.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise never blocks.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
