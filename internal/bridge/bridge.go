@@ -6,6 +6,10 @@ package bridge
 import (
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/seawall/seawall/internal/backend"
 )
 
 // ErrRejected marks a Change that no retry can deliver: a bad cache name, an
@@ -25,3 +29,30 @@ type Change struct {
 // Redis has confirmed all of it. A failed change is not queued: the caller
 // still holds it and tries again.
 var Deliver func(ctx context.Context, store any, change Change) error
+
+// Backend returns the backend of a *seawall.Store, and its prefix.
+var Backend func(store any) (b backend.Backend, prefix string)
+
+// NewStore returns a *seawall.Store on any backend, given a seawall.StoreConfig.
+var NewStore func(b backend.Backend, config any) (store any, err error)
+
+// MaxTagLen is the length of the longest tag, in bytes.
+const MaxTagLen = 1024
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
+
+// CheckName returns an error if a cache cannot have this name.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("the cache name %.120q must be 1 to 100 letters, digits, '_', '.' or '-'", name)
+	}
+	return nil
+}
+
+// CheckTag returns an error if a value cannot have this tag.
+func CheckTag(tag string) error {
+	if tag == "" || len(tag) > MaxTagLen {
+		return fmt.Errorf("the tag %.40q is %d bytes long, and must be 1 to %d", tag, len(tag), MaxTagLen)
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+// Package local is the tier in process: an otter cache, used as a plain store,
+// with a guard against filling it from a reply that an invalidation has overtaken.
+//
+//	reader: asks Redis, which answers v1
+//	writer: deletes the entry, drops the local copy (there is none), returns
+//	reader: stores v1 locally
+//
+// So a reader takes a ticket before it asks, and a drop voids the tickets of all
+// keys in its stripe. A needless voiding costs one more Redis read.
+//
+// Entries are found by the key's hash, which is all that the log carries; the
+// owner compares the key. They are not expired here either: the owner has to read
+// the clock anyway, and this way the tier needs no goroutine.
+package local
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/maypok86/otter/v2"
+)
+
+const stripes = 1024
+
+// Tier holds items of type T. A nil Tier holds nothing.
+type Tier[T any] struct {
+	cache   *otter.Cache[uint64, *T]
+	stripes [stripes]struct {
+		mu    sync.Mutex // makes a fill's check and its write one step
+		drops atomic.Uint32
+	}
+}
+
+// New returns a tier that keeps within both bounds. size gives an item's bytes.
+func New[T any](maxEntries int, maxBytes int64, size func(*T) int) (*Tier[T], error) {
+	// otter has one bound. If no item weighs less than its share of it, the
+	// count is bounded too. Units keep large bounds within otter's 32-bit weights.
+	unit := max(1, maxBytes>>30)
+	least := max(1, maxBytes/unit/int64(maxEntries))
+	cache, err := otter.New(&otter.Options[uint64, *T]{
+		MaximumWeight: uint64(min(maxBytes/unit, least*int64(maxEntries))),
+		Weigher: func(_ uint64, item *T) uint32 {
+			return uint32(min(max((int64(size(item))+unit-1)/unit, least), math.MaxUint32))
+		},
+		Executor: func(maintain func()) { maintain() },
+	})
+	return &Tier[T]{cache: cache}, err
+}
+
+// Get returns the item for a hash, or nil.
+func (t *Tier[T]) Get(hash uint64) *T {
+	if t == nil {
+		return nil
+	}
+	item, _ := t.cache.GetIfPresent(hash)
+	return item
+}
+
+// Ticket is permission to fill, until the next drop.
+type Ticket uint32
+
+// Ticket must be called before the read whose reply will be stored.
+func (t *Tier[T]) Ticket(hash uint64) Ticket {
+	if t == nil {
+		return 0
+	}
+	return Ticket(t.stripes[hash%stripes].drops.Load())
+}
+
+// Fill stores an item, unless the ticket is void or keep prefers the one there.
+func (t *Tier[T]) Fill(hash uint64, ticket Ticket, item *T, keep func(old *T) bool) {
+	if t == nil {
+		return
+	}
+	stripe := &t.stripes[hash%stripes]
+	stripe.mu.Lock()
+	defer stripe.mu.Unlock()
+	if Ticket(stripe.drops.Load()) != ticket {
+		return
+	}
+	if old, ok := t.cache.GetEntryQuietly(hash); !ok || !keep(old.Value) {
+		t.cache.Set(hash, item)
+	}
+}
+
+// Drop removes an item and voids the tickets for it.
+func (t *Tier[T]) Drop(hash uint64) {
+	if t == nil {
+		return
+	}
+	stripe := &t.stripes[hash%stripes]
+	stripe.mu.Lock()
+	defer stripe.mu.Unlock()
+	stripe.drops.Add(1)
+	t.cache.Invalidate(hash)
+}
+
+// Empty frees the items. It voids no ticket.
+func (t *Tier[T]) Empty() {
+	if t != nil {
+		t.cache.InvalidateAll()
+	}
+}
+
+// Len returns about how many items there are.
+func (t *Tier[T]) Len() int {
+	if t == nil {
+		return 0
+	}
+	return t.cache.EstimatedSize()
+}
