@@ -1,0 +1,24 @@
+package seawall
+
+import "context"
+
+// Observer is told of each call of a loader, for tracing. Counts need no observer:
+// they are in Stats. Package seawallotel has one for OpenTelemetry.
+type Observer interface {
+	// StartLoad is called just before the loader, on its goroutine. It returns the
+	// loader's context, derived from ctx, and a function that is then told the
+	// loader's error. Absence is no error.
+	StartLoad(ctx context.Context, load Load) (context.Context, func(error))
+}
+
+// Load describes a call of a loader.
+type Load struct {
+	Cache string
+	// Keys is how many keys it is for.
+	Keys int
+	// Background says that it is a refresh which no caller waits for.
+	Background bool
+	// Caller is the context of the read that began the load, and may have ended.
+	// It is for linking traces; its values must not reach the loader.
+	Caller context.Context
+}

@@ -1,0 +1,192 @@
+package seawall
+
+import (
+	"context"
+	"errors"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/clock"
+	"github.com/seawall/seawall/internal/entry"
+)
+
+// Each ask step reports whether it has answered the request.
+
+func (c *Cache[K, V]) askLocal(r *request[K, V]) bool {
+	if c.store.closed() {
+		r.err = ErrClosed
+		return true
+	}
+	if c.local == nil || r.need.purpose != reading {
+		return false
+	}
+	now := r.start
+	if r.rounds > 0 {
+		now = c.clock.Now()
+	}
+	return c.serve(r, c.usableLocal(r.key, r.id.Hash, now), SourceLocal, now)
+}
+
+// usableLocal returns the key's local item if no invalidation older than MaxLag
+// can have missed it: the log is trusted, or the load itself is more recent.
+func (c *Cache[K, V]) usableLocal(key K, hash uint64, now clock.Time) *item[K, V] {
+	trusted := c.view.Trusted(now)
+	it := c.validLocal(key, hash)
+	if it == nil || now >= it.keepUntil || !trusted && now.Sub(it.loadedAt) >= c.store.config.MaxLag {
+		return nil
+	}
+	return it
+}
+
+func (c *Cache[K, V]) validLocal(key K, hash uint64) *item[K, V] {
+	it := c.local.Get(hash)
+	if it == nil || it.key != key && !c.sameEncoding(it.key, key) || !c.valid(it) {
+		return nil
+	}
+	return it
+}
+
+// sameEncoding tells two forms of one key, such as two equal times, from two keys
+// with one hash.
+func (c *Cache[K, V]) sameEncoding(a, b K) bool {
+	first, errA := c.keys.Encode(a)
+	second, errB := c.keys.Encode(b)
+	return errA == nil && errB == nil && first == second
+}
+
+// link reports whether Redis's entry for a key can be believed by a read that
+// began by now, and returns the permit to keep the reply.
+func (c *Cache[K, V]) link(id backend.Key, now clock.Time) (permit, bool) {
+	// The permit comes first. An invalidation that the checks below do not see yet
+	// will void it; one that they no longer see has reached Redis.
+	p := permit{c.local.Ticket(id.Hash), c.view.Generation()}
+	return p, !c.writes.channel.Doubts(id.Name[len(c.prefix):]) && c.view.Trusted(now)
+}
+
+func (c *Cache[K, V]) awaitTrust(ctx context.Context, now clock.Time) {
+	if !c.view.Trusted(now) {
+		c.store.follower.AwaitTrust(ctx, c.view)
+	}
+}
+
+// blindAfter is the run of misses after which reads skip the look at Redis. Taking
+// the lease looks too, so a cold fill then makes two round trips, not three.
+const blindAfter = 8
+
+func (c *Cache[K, V]) askRedis(ctx context.Context, r *request[K, V]) bool {
+	if !c.prepare(ctx, r) {
+		return true
+	}
+	if c.flights.missing(r.id) {
+		return false
+	}
+	if c.missStreak.Load() >= blindAfter && c.rules.Load().WaitTimeout != Off && !c.guard.Busy() {
+		return false
+	}
+	c.awaitTrust(ctx, r.start)
+	p, linked := c.link(r.id, r.start)
+	if !linked {
+		return false
+	}
+	raw, err := c.store.backend.Get(ctx, r.id)
+	return err == nil && c.consider(r, raw, p, c.clock.Now())
+}
+
+// prepare readies a request for Redis, and reports false if it has failed instead.
+func (c *Cache[K, V]) prepare(ctx context.Context, r *request[K, V]) bool {
+	if r.rounds == 0 {
+		r.tick = c.tick.Load()
+	}
+	r.seen, r.looked, r.item = "", false, nil
+	if c.name(r) {
+		r.err = ctx.Err()
+	}
+	return r.err == nil
+}
+
+// consider answers the request from an entry if it can.
+func (c *Cache[K, V]) consider(r *request[K, V], raw string, p permit, now clock.Time) bool {
+	section, _ := entry.Find(raw, c.fingerprint)
+	it := c.open(r.key, r.id.Hash, &section, p, false, now)
+	c.noteLook(raw)
+	if c.serve(r, it, SourceRedis, now) {
+		r.private = c.local == nil
+		return true
+	}
+	r.seen, r.looked, r.item = raw, true, it
+	return false
+}
+
+// noteLook keeps the count of misses in a row, writing to it only when it changes.
+func (c *Cache[K, V]) noteLook(raw string) {
+	if streak := c.missStreak.Load(); raw != "" && streak > 0 {
+		c.missStreak.Store(0)
+	} else if raw == "" && streak < blindAfter {
+		c.missStreak.Add(1)
+	}
+}
+
+// askForStale replaces a failure with a value inside the StaleIfError window. It
+// looks again, since the value may have been invalidated while the load ran.
+func (c *Cache[K, V]) askForStale(ctx context.Context, failed ...*request[K, V]) {
+	rules := c.rules.Load()
+	if rules.StaleIfError <= 0 {
+		return
+	}
+	var wanting []*request[K, V]
+	for _, r := range failed {
+		if r.need.purpose == reading && errors.Is(r.err, ErrUnavailable) {
+			wanting = append(wanting, r)
+		}
+	}
+	looks := c.lookAt(ctx, len(wanting), func(i int) backend.Key { return wanting[i].id })
+	now := c.clock.Now()
+	for i, r := range wanting {
+		var it *item[K, V]
+		source := SourceRedis
+		if l := looks[i]; l.err == nil {
+			section, _ := entry.Find(l.raw, c.fingerprint)
+			it = c.open(r.key, r.id.Hash, &section, l.permit, true, now)
+		} else if ctx.Err() == nil { // cut off: the one case that MaxLag does not bound
+			it, source = c.validLocal(r.key, r.id.Hash), SourceLocal
+		}
+		if it != nil && c.meets(it, r.need, r.start) && it.within(rules, rules.StaleIfError, now) && (source == SourceRedis || !it.absent) {
+			r.item, r.source, r.answeredAt, r.err = it, source, now, nil
+			r.stale = source == SourceLocal || !it.within(rules, 0, now)
+		}
+	}
+}
+
+// look is what Redis holds for a key, or why that is not known.
+type look struct {
+	raw    string
+	permit permit
+	err    error
+}
+
+// lookAt reads n entries together.
+func (c *Cache[K, V]) lookAt(ctx context.Context, n int, id func(int) backend.Key) []look {
+	if n == 0 {
+		return nil
+	}
+	now := c.clock.Now()
+	c.awaitTrust(ctx, now)
+	looks, ids := make([]look, n), make([]backend.Key, 0, n)
+	for i := range looks {
+		var linked bool
+		if looks[i].permit, linked = c.link(id(i), now); linked {
+			ids = append(ids, id(i))
+		} else {
+			looks[i].err = errNoRedis
+		}
+	}
+	if len(ids) == 0 {
+		return looks
+	}
+	replies := c.store.backend.GetMany(ctx, ids)
+	for i := range looks {
+		if looks[i].err == nil {
+			looks[i].raw, looks[i].err, replies = replies[0].Data, replies[0].Err, replies[1:]
+		}
+	}
+	return looks
+}
