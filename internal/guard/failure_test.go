@@ -169,6 +169,17 @@ func TestManyBadKeysAmongHealthyOnesDoNotOpenIt(t *testing.T) {
 	})
 }
 
+func TestUnusableValuesAreBackedOffWithoutOpeningIt(t *testing.T) {
+	bubble(t, Limits{}, func(t *testing.T, g *Guard) {
+		for key := range uint64(100) {
+			g.BackOff(errOrigin, key)
+		}
+		wantState(t, g, State{Breaker: "closed"})
+		g.Succeeded(500)
+		wantErr(t, g.BackedOff(7), errOrigin)
+	})
+}
+
 func TestABadKeysProbeDoesNotLockOthersOut(t *testing.T) {
 	bubble(t, Limits{}, func(t *testing.T, g *Guard) {
 		g.Failed(errOrigin, 1)

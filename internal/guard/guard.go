@@ -149,6 +149,15 @@ func (g *Guard) Failed(err error, keys ...uint64) (retryAfter time.Duration) {
 	return retryAfter
 }
 
+// BackOff backs off a key whose value was unusable, and returns for how long.
+// The origin did answer, so this does not count towards the breaker.
+func (g *Guard) BackOff(err error, key uint64) (retryAfter time.Duration) {
+	g.mu.Lock()
+	defer g.unlock()
+	retryAfter, _ = g.failures.record(g.now(), g.breaker.round, err, []uint64{key})
+	return retryAfter
+}
+
 // BackedOff returns the key's last error while its back-off lasts, or nil.
 func (g *Guard) BackedOff(key uint64) error {
 	if !g.troubled.Load() {
