@@ -1,0 +1,62 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/seawall/seawall/internal/bridge"
+)
+
+// outcome is what became of each row of a batch.
+type outcome struct {
+	delivered []row
+	rejected  map[string][]row // by the text for their problem column
+	failed    []row            // to be tried again
+	err       error            // why they failed
+}
+
+// send delivers a batch, as one change for each cache and kind of row.
+func (r *Relay) send(ctx context.Context, rows []row) outcome {
+	result := outcome{rejected: make(map[string][]row)}
+	groups := make(map[address][]row)
+	for _, one := range rows {
+		if err := one.check(); err != nil {
+			r.reject(&result, one, err)
+		} else {
+			groups[one.address] = append(groups[one.address], one)
+		}
+	}
+	for _, group := range groups {
+		r.sendGroup(ctx, &result, group)
+	}
+	return result
+}
+
+func (r *Relay) sendGroup(ctx context.Context, result *outcome, rows []row) {
+	err := result.err // after one failure, do not wait out another timeout for each group
+	if err == nil {
+		err = r.deliver(ctx, merge(rows))
+	}
+	switch {
+	case err == nil:
+		result.delivered = append(result.delivered, rows...)
+	case !errors.Is(err, bridge.ErrRejected):
+		result.failed, result.err = append(result.failed, rows...), err
+	case len(rows) == 1:
+		r.reject(result, rows[0], err)
+	default: // find the rows that are to blame
+		r.sendGroup(ctx, result, rows[:len(rows)/2])
+		r.sendGroup(ctx, result, rows[len(rows)/2:])
+	}
+}
+
+func (r *Relay) reject(result *outcome, bad row, reason error) {
+	if !bad.reported {
+		r.onError(&RowError{ID: bad.id, Err: reason})
+	}
+	// A text column takes neither NUL nor invalid UTF-8.
+	problem := strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprintf("%.500v", reason), "?"), "\x00", "?")
+	result.rejected[problem] = append(result.rejected[problem], bad)
+}

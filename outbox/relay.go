@@ -1,0 +1,158 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/seawall/seawall"
+	"github.com/seawall/seawall/internal/bridge"
+)
+
+const (
+	defaultPollInterval = 100 * time.Millisecond
+	firstRetry          = 100 * time.Millisecond
+	maxRetry            = 2 * time.Second
+
+	// maxBatch stays under 1,000, where MariaDB turns an IN list into a join.
+	maxBatch = 900
+	// batchTimeout ends a batch on a connection that has gone silent.
+	batchTimeout = 30 * time.Second
+)
+
+// RelayConfig configures a [Relay].
+type RelayConfig struct {
+	// Table is required, and is the one that the writers use.
+	Table Table
+	// PollInterval is the longest that an idle relay waits before it looks for
+	// new rows. Default: 100 ms.
+	PollInterval time.Duration
+	// OnError is told of each failure that Run will retry, and of each malformed
+	// row, as a *RowError, when it is first rejected. It runs on the goroutine that
+	// called Run or Drain. Default: log to slog.Default().
+	OnError func(error)
+}
+
+// Relay delivers recorded invalidations at least once and removes their rows.
+// Any number may serve one table, in one process or many, and they share the
+// work. It is safe for concurrent use.
+type Relay struct {
+	queue   queue
+	poll    time.Duration
+	onError func(error)
+	deliver func(context.Context, bridge.Change) error
+}
+
+// NewRelay returns a relay from db, which must be the primary, to store. The
+// store need not have the caches open. With pgx, stdlib.OpenDBFromPool(pool)
+// gives a *sql.DB on an existing pool; with GORM, db.DB() does.
+func NewRelay(store *seawall.Store, db *sql.DB, config RelayConfig) (*Relay, error) {
+	resolved, err := config.Table.resolve()
+	switch {
+	case err != nil:
+		return nil, err
+	case store == nil:
+		return nil, errors.New("seawall: outbox: the store is nil")
+	case db == nil:
+		return nil, errors.New("seawall: outbox: the database is nil")
+	case config.PollInterval < 0:
+		return nil, fmt.Errorf("seawall: outbox: PollInterval is %v, and cannot be negative", config.PollInterval)
+	}
+	if config.OnError == nil {
+		config.OnError = func(err error) { slog.Error("seawall: outbox relay", "error", err) }
+	}
+	return &Relay{
+		queue:   queue{db, resolved},
+		poll:    cmp.Or(config.PollInterval, defaultPollInterval),
+		onError: config.OnError,
+		deliver: func(ctx context.Context, change bridge.Change) error { return bridge.Deliver(ctx, store, change) },
+	}, nil
+}
+
+// Run delivers rows until ctx ends, and then returns nil. Failures of Redis or
+// the database go to OnError and are retried. Its only error is
+// [seawall.ErrClosed], on finding rows for a store that has been closed.
+func (r *Relay) Run(ctx context.Context) error {
+	limit, retry := maxBatch, firstRetry
+	for {
+		pause := r.poll
+		_, more, err := r.step(ctx, limit)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, seawall.ErrClosed):
+			return err
+		case err != nil:
+			r.onError(err)
+			// Start again from one row, so that an outage costs the database little.
+			limit, pause, retry = 1, retry, min(2*retry, maxRetry)
+		default:
+			limit, retry = min(4*limit, maxBatch), firstRetry
+			if more {
+				continue
+			}
+		}
+		select {
+		case <-time.After(pause - rand.N(pause/4+1)): // relays drift apart
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Drain delivers the rows that are due and returns how many it removed. It stops
+// at the first failure, and leaves rows that are malformed or that another relay
+// has claimed.
+func (r *Relay) Drain(ctx context.Context) (delivered int, err error) {
+	for {
+		n, more, err := r.step(ctx, maxBatch)
+		if delivered += n; err != nil || !more {
+			return delivered, err
+		}
+	}
+}
+
+// step handles one batch, and reports whether more rows may be due.
+func (r *Relay) step(ctx context.Context, limit int) (delivered int, more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	rows, err := r.queue.due(ctx, limit)
+	if err != nil || len(rows) == 0 {
+		return 0, false, r.failure("reading", err)
+	}
+	more = len(rows) == limit
+	if rows, err = r.queue.claim(ctx, rows); err != nil {
+		return 0, false, r.failure("claiming rows of", err)
+	}
+	result := r.send(ctx, rows)
+	if err := r.settle(ctx, result); err != nil {
+		return 0, false, errors.Join(r.failure("delivering from", result.err), r.failure("updating", err))
+	}
+	return len(result.delivered), more, r.failure("delivering from", result.err)
+}
+
+// settle writes down what became of a batch. It goes on after ctx has ended, so
+// that a relay which is stopped leaves no claims for others to wait out.
+func (r *Relay) settle(ctx context.Context, result outcome) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimSeconds*time.Second)
+	defer cancel()
+	err := errors.Join(r.queue.remove(ctx, result.delivered), r.queue.release(ctx, result.failed))
+	for problem, rows := range result.rejected {
+		if err == nil {
+			err = r.queue.park(ctx, rows, problem)
+		}
+	}
+	return err
+}
+
+func (r *Relay) failure(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("seawall: outbox: %s %s: %w", doing, r.queue.name, err)
+}

@@ -1,0 +1,86 @@
+package outbox
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/seawall/seawall/internal/bridge"
+	"github.com/seawall/seawall/internal/keys"
+)
+
+// The stored row format, which docs/outbox.md describes.
+const (
+	rowVersion = "1"
+
+	kindKey   = "key"
+	kindTag   = "tag"
+	kindClear = "clear"
+)
+
+// RowError reports a row that cannot be delivered as it stands. The row stays in
+// the table, with the reason in its problem column.
+type RowError struct {
+	ID  int64 // the row's id
+	Err error
+}
+
+func (e *RowError) Error() string {
+	return fmt.Sprintf("seawall: outbox: row %d cannot be delivered: %v", e.ID, e.Err)
+}
+
+// Unwrap returns the reason.
+func (e *RowError) Unwrap() error { return e.Err }
+
+// address is what rows must share to be delivered together.
+type address struct{ cache, kind, shape string }
+
+type row struct {
+	id int64
+	address
+	version  string // text, since SQLite lets any column hold anything
+	target   []byte
+	reported bool // it has been rejected before
+}
+
+// check finds what is wrong with a row that may have been written by hand.
+func (r row) check() error {
+	if r.version != rowVersion {
+		return fmt.Errorf("version is %.20q, and this release reads only %s", r.version, rowVersion)
+	}
+	if err := bridge.CheckName(r.cache); err != nil {
+		return err
+	}
+	switch r.kind {
+	case kindKey:
+		return keys.Check(r.shape, string(r.target))
+	case kindTag:
+		return bridge.CheckTag(string(r.target))
+	case kindClear:
+		if len(r.target) > 0 {
+			return errors.New("a row of kind clear takes no target")
+		}
+		return nil
+	default:
+		return fmt.Errorf("kind is %.20q, not key, tag or clear", r.kind)
+	}
+}
+
+// merge turns checked rows with one address into a change, without repeats.
+func merge(rows []row) bridge.Change {
+	seen := make(map[string]bool, len(rows))
+	targets := make([]string, 0, len(rows))
+	for _, r := range rows {
+		if target := string(r.target); !seen[target] {
+			seen[target] = true
+			targets = append(targets, target)
+		}
+	}
+	switch to := rows[0].address; to.kind {
+	case kindKey:
+		return bridge.Change{Cache: to.cache, Shape: to.shape, Keys: targets}
+	case kindTag:
+		return bridge.Change{Cache: to.cache, Tags: targets}
+	default:
+		return bridge.Change{Cache: to.cache, Clear: true}
+	}
+}
