@@ -222,7 +222,7 @@ func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], er
 	} else {
 		for i := range results {
 			if l := &results[i]; l.err != nil {
-				l.retryAfter, failure = c.guard.Failed(l.err, wanted[i].hash), l.err
+				l.retryAfter, failure = c.guard.BackOff(l.err, wanted[i].hash), l.err
 			} else {
 				hashes = append(hashes, wanted[i].hash)
 			}
