@@ -1,0 +1,47 @@
+MODULES := . integration examples/shop bench
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+
+# With this set, a test that lacks its server fails instead of skipping.
+export SEAWALL_TEST_ALL := 1
+
+# Runs a command in each module, and stops at the first that fails.
+each = set -e; for module in $(MODULES); do (cd $$module && echo "== $$module" && $(1)); done
+
+.PHONY: test build lint bench chaos compat stranger
+
+# The second pass is for the tests that count allocations or use the full sizes,
+# which the race detector would distort.
+test:
+	@scripts/install-servers
+	@$(call each,go test -race -timeout 14m ./...)
+	go test -timeout 14m . ./internal/codec ./internal/keys
+
+build:
+	@$(call each,go build ./... && go vet ./...)
+
+lint: $(LINT)
+	@$(call each,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)
+
+$(LINT):
+	GOWORK=off GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+bench:
+	@scripts/install-servers redis-server
+	go run ./bench -chart docs/performance.svg $(FLAGS)
+	go run ./bench/lockbench
+
+chaos:
+	@scripts/install-servers redis-server
+	SEAWALL_CHAOS=1 go test -count 1 -run Chaos -timeout 30m -v ./internal/history/...
+
+compat:
+	@test -n "$(SERVERS)" || { echo 'usage: make compat SERVERS="path/to/redis-server path/to/valkey-server"' >&2; exit 2; }
+	@set -e; for server in $(SERVERS); do \
+		$$server --version; \
+		SEAWALL_REDIS_SERVER=$$server go test -count 1 ./internal/backend/... ./internal/faulttest ./lock; \
+	done
+
+stranger:
+	scripts/check-install

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"log"
+	"log/slog"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall"
+	"github.com/seawall/seawall/internal/testserver"
+)
+
+// rig is the servers of one work, and all that must be closed after it. It is the
+// testing.TB that the test servers ask for.
+type rig struct {
+	testing.TB
+	servers  []*testserver.Server
+	addrs    []string // what clients dial
+	cleanups []func()
+}
+
+type topology int
+
+const (
+	standalone topology = iota
+	cluster
+	delayed // a standalone server behind a link with a round trip of 1 ms
+)
+
+func newRig(kind topology) *rig {
+	r := &rig{}
+	if kind == cluster {
+		r.servers = testserver.Cluster(r, 0).Primaries()
+	} else {
+		r.servers = []*testserver.Server{testserver.Redis(r)}
+	}
+	for _, server := range r.servers {
+		r.addrs = append(r.addrs, server.Addr)
+	}
+	if kind == delayed {
+		link := r.servers[0].Proxy(r)
+		link.SetDelay(time.Millisecond / 2)
+		r.addrs[0] = link.Addr
+	}
+	return r
+}
+
+func (r *rig) client() redis.UniversalClient {
+	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: r.addrs})
+	r.Cleanup(func() { client.Close() })
+	return client
+}
+
+// store returns a store with the default settings, which logs only warnings.
+func (r *rig) store() *seawall.Store {
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	store := must(seawall.NewStore(r.client(), seawall.StoreConfig{Logger: logger}))
+	r.Cleanup(func() { store.Close() })
+	return store
+}
+
+// meter returns a function that reads how much CPU time the servers have used.
+func (r *rig) meter() func() time.Duration {
+	var clients []*redis.Client
+	for _, server := range r.servers {
+		clients = append(clients, server.Client(r))
+	}
+	return func() (used time.Duration) {
+		for _, client := range clients {
+			cpu := must(client.InfoMap(context.Background(), "cpu").Result())["CPU"]
+			for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
+				used += time.Duration(must(strconv.ParseFloat(cpu[field], 64)) * float64(time.Second))
+			}
+		}
+		return used
+	}
+}
+
+func (r *rig) close() {
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
+	}
+}
+
+func (r *rig) Cleanup(f func())                  { r.cleanups = append(r.cleanups, f) }
+func (r *rig) Context() context.Context          { return context.Background() }
+func (r *rig) Helper()                           {}
+func (r *rig) Failed() bool                      { return false }
+func (r *rig) Logf(string, ...any)               {}
+func (r *rig) Fatal(args ...any)                 { log.Fatal(args...) }
+func (r *rig) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }
+func (r *rig) Errorf(format string, args ...any) { log.Fatalf(format, args...) }
+func (r *rig) Skipf(format string, args ...any)  { log.Fatalf(format, args...) }
+
+func (r *rig) TempDir() string {
+	dir := must(os.MkdirTemp("", "seawall-bench"))
+	r.Cleanup(func() { os.RemoveAll(dir) })
+	return dir
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,237 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall"
+	"github.com/seawall/seawall/internal/clock"
+)
+
+// study is a measurement of Seawall that has no rival.
+type study struct {
+	name string
+	run  func(*rig)
+}
+
+var studies = []study{
+	{"Study: waking remote waiters", wakeUps},
+	{"Study: small values beside large ones", besideLargeValues},
+	{"Study: ten times the size", scale},
+	{"Study: the log with 100 instances", largeFleet},
+	{"Study: entries as strings or as hashes", stringsOrHashes},
+}
+
+// wakeUps times from the end of a load, so the commit is included, until the last
+// of 30 waiters on three other instances has returned.
+func wakeUps(r *rig) {
+	const trials, others, waiters = 200, 3, 10
+	ctx, f := context.Background(), field[Product]{r, product, 0, localSize}
+	started, release := make(chan struct{}), make(chan struct{})
+	holder := cacheOf(f, "waking", itself, func(c *seawall.Config[int, Product]) {
+		c.Load = func(_ context.Context, id int) (Product, error) {
+			started <- struct{}{}
+			<-release
+			return product.make(id), nil
+		}
+	})
+	var remotes []contender
+	for range others {
+		remotes = append(remotes, f.seawall("waking", nil))
+	}
+	var delays []time.Duration
+	for id := range trials {
+		var group sync.WaitGroup
+		group.Go(func() { must(holder.Get(ctx, id)) })
+		<-started
+		for i := range others * waiters {
+			group.Go(func() { check(remotes[i%others].do(ctx, id)) })
+		}
+		time.Sleep(5 * time.Millisecond)
+		released := time.Now()
+		release <- struct{}{}
+		group.Wait()
+		delays = append(delays, time.Since(released))
+	}
+	fmt.Printf("From the loader's return to the last remote waiter's: median %s, p99 %s.\n", short(quantile(delays, 0.5)), short(quantile(delays, 0.99)))
+}
+
+// besideLargeValues times one caller of small values on a store that is idle, and
+// on one through which four others read large values.
+func besideLargeValues(r *rig) {
+	store, redisCPU := r.store(), r.meter()
+	small, large := field[Product]{r, product, 1000, 0}, field[Page]{r, page(1 << 20), 16, 0}
+	smallReader := small.reader("", must(seawall.New(store, configOf(small, "small", itself, nil))))
+	largeReader := large.reader("", must(seawall.New(store, configOf(large, "large", itself, nil))))
+	prime(smallReader, small.keys)
+	prime(largeReader, large.keys)
+	one := traffic{1, uniform(small.keys), 1}
+	alone := run(smallReader, one, time.Second, redisCPU)
+	var group sync.WaitGroup
+	var heavy sample
+	group.Go(func() { heavy = run(largeReader, traffic{4, uniform(large.keys), 1}, 2*time.Second, redisCPU) })
+	beside := run(smallReader, one, 2*time.Second, redisCPU)
+	group.Wait()
+	fmt.Printf("Small reads alone: %s a second, p99 %s. Beside %s reads of 1 MB a second (p99 %s): %s a second, p99 %s.\n",
+		count(alone.perSecond), short(alone.p99), count(heavy.perSecond), short(heavy.p99), count(beside.perSecond), short(beside.p99))
+}
+
+// weigh runs a job, and returns its time and the most that the live heap grew by.
+func weigh(job func()) (took time.Duration, grew uint64) {
+	live := func() uint64 {
+		samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(samples)
+		return samples[0].Value.Uint64()
+	}
+	runtime.GC()
+	before, peak := live(), uint64(0)
+	ctx, stop := context.WithCancel(context.Background())
+	var group sync.WaitGroup
+	group.Go(func() {
+		for clock.Sleep(ctx, 5*time.Millisecond) {
+			peak = max(peak, live())
+		}
+	})
+	began := time.Now()
+	job()
+	took = time.Since(began)
+	stop()
+	group.Wait()
+	runtime.GC()
+	return took, max(peak, live(), before) - before
+}
+
+func scale(r *rig) {
+	ctx := context.Background()
+	fmt.Print("| Job | Keys | Time | For each key | Peak growth of the live heap |\n|---|--:|--:|--:|--:|\n")
+	report := func(job string, keys int, do func()) {
+		took, grew := weigh(do)
+		fmt.Printf("| %s | %s | %s | %s | %s MB |\n", job, count(float64(keys)), short(took), short(took/time.Duration(keys)), digits(float64(grew)/1e6, 2))
+	}
+	f := field[Product]{r, product, 0, localSize}
+	batched := func(c *seawall.Config[int, Product]) { c.LoadMany = product.loadMany }
+	for _, n := range []int{10_000, 100_000} {
+		cache, ids := cacheOf(f, fmt.Sprint("batch", n), itself, batched), make([]int, n)
+		for id := range ids {
+			ids[id] = id
+		}
+		for _, job := range []string{"GetMany, cold", "GetMany, cached"} {
+			report(job, n, func() {
+				values := must(cache.GetMany(ctx, ids))
+				for _, id := range ids {
+					check(f.verdict(values[id], id, nil))
+				}
+			})
+		}
+		report("Invalidate in one call", n, func() { check(cache.Invalidate(ctx, ids...)) })
+	}
+	for _, n := range []int{1_000_000, 10_000_000} {
+		report("Build and copy the Bloom filter", n, func() {
+			for cache := cacheOf(f, fmt.Sprint("filter", n), itself, withFilter[Product](n)); !cache.Stats().Bloom.Ready; {
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	tiny := field[Page]{r, page(20), 0, localSize}
+	for _, n := range []int{1_000_000, 10_000_000} {
+		cache := cacheOf(tiny, fmt.Sprint("warm", n), itself, func(c *seawall.Config[int, Page]) {
+			c.LoadMany = tiny.loadMany
+		})
+		report("Warm, 20 B values", n, func() {
+			if must(cache.Warm(ctx, countTo(n), seawall.WarmOptions{})).Loaded != n {
+				check(errWrongAnswer)
+			}
+		})
+	}
+}
+
+// largeFleet has one writer invalidate at rising rates while 100 instances follow
+// the log, and times how long a marker takes to leave the last one's local tier.
+func largeFleet(r *rig) {
+	const instances, marker, length = 100, 0, 3 * time.Second
+	ctx, redisCPU := context.Background(), r.meter()
+	var version atomic.Int64
+	config := seawall.Config[int, int64]{
+		Name: "fleet", Policy: seawall.Policy{TTL: ttl},
+		Load: func(context.Context, int) (int64, error) { return version.Load(), nil },
+	}
+	var caches []*seawall.Cache[int, int64]
+	for range instances {
+		caches = append(caches, must(seawall.New(r.store(), config)))
+	}
+	writer := must(seawall.NewInvalidator[int](r.store(), config.Name))
+
+	fmt.Print("| Keys in a call | Keys a second, asked | Reached | Until all 100 see a change, median | Worst | Redis CPU |\n|--:|--:|--:|--:|--:|--:|\n")
+	for _, load := range [][2]int{{1, 0}, {1, 1000}, {1, 10_000}, {100, 10_000}, {100, 100_000}, {100, 1_000_000}} {
+		perCall, rate := load[0], load[1]
+		var sent atomic.Int64
+		var group sync.WaitGroup
+		cpu, began := redisCPU(), time.Now()
+		for range 32 {
+			group.Go(func() {
+				for keys := make([]int, perCall); time.Since(began) < length; {
+					if float64(sent.Load()) >= time.Since(began).Seconds()*float64(rate) {
+						time.Sleep(time.Millisecond)
+						continue
+					}
+					last := int(sent.Add(int64(perCall)))
+					for i := range keys {
+						keys[i] = last - i
+					}
+					check(writer.Invalidate(ctx, keys...))
+				}
+			})
+		}
+		var delays []time.Duration
+		for time.Since(began) < length {
+			want := version.Add(1)
+			check(writer.Invalidate(ctx, marker))
+			changed := time.Now()
+			for behind := slices.Clone(caches); len(behind) > 0; time.Sleep(200 * time.Microsecond) {
+				behind = slices.DeleteFunc(behind, func(c *seawall.Cache[int, int64]) bool { return must(c.Get(ctx, marker)) == want })
+			}
+			delays = append(delays, time.Since(changed))
+			time.Sleep(100 * time.Millisecond)
+		}
+		group.Wait()
+		took := time.Since(began)
+		fmt.Printf("| %d | %s | %s | %s | %s | %.0f%% |\n", perCall, count(float64(rate)), count(float64(sent.Load())/took.Seconds()),
+			short(quantile(delays, 0.5)), short(slices.Max(delays)), 100*float64(redisCPU()-cpu)/float64(took))
+	}
+}
+
+// stringsOrHashes times the two ways to keep several fingerprints under one key.
+func stringsOrHashes(r *rig) {
+	const width = 64
+	ctx, client, redisCPU := context.Background(), r.client(), r.meter()
+	data := string(make([]byte, 300))
+	var names, hashes []string
+	for id := range width {
+		names, hashes = append(names, fmt.Sprint("string:", id)), append(hashes, fmt.Sprint("hash:", id))
+		check(client.Set(ctx, names[id], data, 0).Err())
+		check(client.HSet(ctx, hashes[id], "fingerprint", data).Err())
+	}
+	for _, c := range []contender{
+		{name: "One MGET of strings", do: func(ctx context.Context, _ int) error { return client.MGet(ctx, names...).Err() }},
+		{name: "A pipeline of HGETs", do: func(ctx context.Context, _ int) error {
+			_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+				for _, name := range hashes {
+					pipe.HGet(ctx, name, "fingerprint")
+				}
+				return nil
+			})
+			return err
+		}},
+	} {
+		s := run(c, traffic{2, uniform(1), 1}, time.Second, redisCPU)
+		fmt.Printf("- %s: %s keys a second, %s of Redis CPU for each.\n", c.name, count(width*s.perSecond), short(s.redisCPU/width))
+	}
+}
