@@ -23,6 +23,9 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 			return none, ErrNotFound
 		}
 		if it != nil && int64(now) < it.quietUntil.Load() && it.checked.Load() == c.view.Version() && it.key == key && !it.absent {
+			if int64(now) >= it.touchAt.Load() {
+				c.touch(it, hash, now)
+			}
 			if c.count(localHit, hash, key); c.shares {
 				return it.value, nil
 			}

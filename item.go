@@ -17,6 +17,7 @@ import (
 type item[K comparable, V any] struct {
 	checked    atomic.Uint64 // the view's version when it was last found valid
 	quietUntil atomic.Int64  // before this, serving it takes no further thought
+	touchAt    atomic.Int64  // before this, its hits are not reported to the local tier
 	key        K
 	absent     bool
 	neverStale bool
@@ -199,6 +200,14 @@ func (c *Cache[K, V]) keySize(key K) int {
 	var buffer [64]byte
 	encoded, _ := c.keys.Append(buffer[:0], key) // it has been encoded before
 	return len(encoded)
+}
+
+// touch reports a hit to the local tier, at most every 20 ms for an item. One that
+// is read more often is in no danger of eviction, and the reports would cost most
+// of the time of its hits.
+func (c *Cache[K, V]) touch(it *item[K, V], hash uint64, now clock.Time) {
+	it.touchAt.Store(int64(now.Add(20 * time.Millisecond)))
+	c.local.Touch(hash)
 }
 
 // valid reports whether no Clear, tag or break in the log has reached a local item.

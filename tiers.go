@@ -34,6 +34,9 @@ func (c *Cache[K, V]) usableLocal(key K, hash uint64, now clock.Time) *item[K, V
 	if it == nil || now >= it.keepUntil || !trusted && now.Sub(it.loadedAt) >= c.store.config.MaxLag {
 		return nil
 	}
+	if int64(now) >= it.touchAt.Load() {
+		c.touch(it, hash, now)
+	}
 	return it
 }
 

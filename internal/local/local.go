@@ -48,14 +48,18 @@ func New[T any](maxEntries int, maxBytes int64, size func(*T) int) (*Tier[T], er
 	return &Tier[T]{cache: cache}, err
 }
 
-// Get returns the item for a hash, or nil.
+// Get returns the item for a hash, or nil. It does not count as a use.
 func (t *Tier[T]) Get(hash uint64) *T {
 	if t == nil {
 		return nil
 	}
-	item, _ := t.cache.GetIfPresent(hash)
-	return item
+	entry, _ := t.cache.GetEntryQuietly(hash)
+	return entry.Value
 }
+
+// Touch tells the eviction policy that an item was used, which costs several times
+// as much as Get.
+func (t *Tier[T]) Touch(hash uint64) { t.cache.GetIfPresent(hash) }
 
 // Ticket is permission to fill, until the next drop.
 type Ticket uint32
@@ -79,7 +83,7 @@ func (t *Tier[T]) Fill(hash uint64, ticket Ticket, item *T, keep func(old *T) bo
 	if Ticket(stripe.drops.Load()) != ticket {
 		return
 	}
-	if old, ok := t.cache.GetEntryQuietly(hash); !ok || !keep(old.Value) {
+	if old := t.Get(hash); old == nil || !keep(old) {
 		t.cache.Set(hash, item)
 	}
 }
