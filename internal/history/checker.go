@@ -1,0 +1,114 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// maxAccounts is how many violations of each promise are described.
+const maxAccounts = 3
+
+// Checker takes in a history as it happens. It is safe for concurrent use.
+type Checker struct {
+	config Config // written once
+
+	mu        sync.Mutex // guards the rest
+	keys      []keyState
+	tags      []scope
+	clears    scope
+	broad     activity // of tags and Clear
+	instances []instanceState
+	trouble   trouble // on any instance
+	losses    []*Loss
+	suspects  []suspect
+	result    Result
+}
+
+type keyState struct {
+	scope
+	activity
+	last  *Load   // the one that began last
+	loads []*Load // those now running
+
+	// The latest of any load that found no row, and of the row's own absence.
+	absentBegan, absentEnded, absentUntil Time
+}
+
+type instanceState struct {
+	trouble
+	loads    int
+	failedAt Time // when its latest failed load ended
+	cutSince Time // never, unless it is cut off
+}
+
+// New returns a Checker for an origin that starts with no rows.
+func New(config Config) *Checker {
+	c := &Checker{
+		config: config, keys: make([]keyState, config.Keys), tags: make([]scope, config.Tags),
+		broad: quiet, trouble: trouble{until: longAgo}, result: Result{Broken: map[int]int{}},
+	}
+	for i := range c.keys {
+		c.keys[i] = keyState{activity: quiet, absentBegan: longAgo, absentEnded: longAgo, absentUntil: never}
+	}
+	for range config.Instances {
+		c.instances = append(c.instances, instanceState{trouble: c.trouble, failedAt: longAgo, cutSince: never})
+	}
+	return c
+}
+
+// Inserted must be called after a row appears, with a time from after that.
+func (c *Checker) Inserted(key int, at Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keys[key].absentUntil = at
+}
+
+// Deleting must be called before a row goes.
+func (c *Checker) Deleting(key int) { c.Inserted(key, never) }
+
+// Result is the verdict on a history.
+type Result struct {
+	Reads, Loads, Invalidations int // each counts keys or tags, not calls
+	// Watched counts the loads that no invalidation or fault excused from promise 1.
+	Watched int
+	// Replayed and Stale count old answers that promise 2 allows: after a Loss,
+	// and under StaleIfError.
+	Replayed, Stale int
+
+	Broken   map[int]int // the number of violations, by promise
+	Accounts []string    // of the first few
+}
+
+// Violations returns their number.
+func (r Result) Violations() (n int) {
+	for _, count := range r.Broken {
+		n += count
+	}
+	return n
+}
+
+// Report describes the violations.
+func (r Result) Report(seed uint64) string {
+	return fmt.Sprintf("seed %d: %d violations, by promise %v\n%s", seed, r.Violations(), r.Broken, strings.Join(r.Accounts, "\n"))
+}
+
+// Finish returns the verdict, once nothing more is happening.
+func (c *Checker) Finish() Result {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.convict(len(c.suspects))
+	slices.Sort(c.result.Accounts)
+	return c.result
+}
+
+func (c *Checker) violate(promise int, format string, args ...any) {
+	if c.result.Broken[promise]++; c.result.Broken[promise] <= maxAccounts {
+		c.result.Accounts = append(c.result.Accounts, fmt.Sprintf("promise %d broken: ", promise)+fmt.Sprintf(format, args...))
+	}
+}
+
+func (c *Checker) name(instance int) string {
+	return fmt.Sprintf("instance %d %+v", instance, c.config.Instances[instance])
+}

@@ -1,0 +1,161 @@
+package history
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// contest is how long after two lost rounds a waiter may still load without
+	// a lease, which it does so that steady invalidation starves no one.
+	contest = time.Second
+	// maxSuspects bounds the loads whose excuse may yet be reported.
+	maxSuspects = 1024
+)
+
+// activity tracks what gives a key a reason to be loaded again.
+type activity struct {
+	running      int
+	last, before Time // when the latest two ended
+}
+
+var quiet = activity{last: longAgo, before: longAgo}
+
+func (a *activity) note(ended Time) {
+	a.before, a.last = max(a.before, min(a.last, ended)), max(a.last, ended)
+}
+
+// trouble tracks the times when Redis did not serve, or lost entries.
+type trouble struct {
+	open  int
+	until Time
+}
+
+func (t *trouble) since(from Time) bool { return t.open > 0 || t.until >= from }
+
+// suspect is a second load that only trouble can excuse.
+type suspect struct {
+	key           int
+	first, second *Load
+}
+
+// Everyone stands for all instances.
+const Everyone = -1
+
+// Trouble says that since the time from, an instance's commands may fail or be
+// late, or entries may vanish. It may be called some time after that.
+func (c *Checker) Trouble(instance int, from Time) (over func(at Time)) {
+	change := func(do func(*trouble)) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.suspects = slices.DeleteFunc(c.suspects, func(s suspect) bool { return s.second.Began >= from })
+		do(&c.trouble)
+		for i := range c.instances {
+			if instance == i || instance == Everyone {
+				do(&c.instances[i].trouble)
+			}
+		}
+	}
+	change(func(t *trouble) { t.open++ })
+	return func(at Time) {
+		change(func(t *trouble) { t.open, t.until = t.open-1, max(t.until, at.Add(c.config.Recovery)) })
+	}
+}
+
+// CutOff says that nothing reaches an instance from the time from, until just
+// after restoring is called. It does not take the place of Trouble.
+func (c *Checker) CutOff(instance int, from Time) (restoring func()) {
+	set := func(t Time) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.instances[instance].cutSince = t
+	}
+	set(from)
+	return func() { set(never) }
+}
+
+// Loading judges a load by promises 1 and 5. The loader calls it first, and the
+// checker then owns l.
+func (c *Checker) Loading(l *Load) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.result.Loads += len(l.Keys)
+	l.Ended = never
+	in := &c.instances[l.Instance]
+	if in.loads++; in.loads > c.config.Instances[l.Instance].MaxConcurrentLoads {
+		c.violate(5, "%s\n  had %d loads running at %v", c.name(l.Instance), in.loads, l.Began)
+	}
+	for _, key := range l.Keys {
+		c.checkMerged(key, l)
+		c.checkSingle(key, l)
+		k := &c.keys[key]
+		k.last, k.loads = l, append(k.loads, l)
+	}
+}
+
+// Loaded is called by the loader before it returns.
+func (c *Checker) Loaded(l *Load, ended Time, failed bool, absent []int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l.Ended = ended
+	in := &c.instances[l.Instance]
+	if in.loads--; failed {
+		in.failedAt = max(in.failedAt, ended)
+	}
+	for _, key := range l.Keys {
+		k := &c.keys[key]
+		k.loads = slices.DeleteFunc(k.loads, func(other *Load) bool { return other == l })
+		if failed || ended > c.due(l) { // it leaves nothing fresh behind
+			k.note(ended)
+		}
+	}
+	for _, key := range absent {
+		k := &c.keys[key]
+		k.absentBegan, k.absentEnded = max(k.absentBegan, l.Began), max(k.absentEnded, ended)
+	}
+}
+
+// due is the earliest that a load's result may be refreshed: at half of a
+// lifetime that jitter has cut by a tenth.
+func (c *Checker) due(l *Load) Time {
+	return l.Began.Add(min(c.config.TTL, c.config.NotFoundTTL)*45/100 - c.config.Margin)
+}
+
+// disturbed reports whether anything but trouble may have voided a load or its result.
+func (c *Checker) disturbed(key int, l *Load) bool {
+	both := c.keys[key].activity
+	both.note(c.broad.last)
+	both.note(c.broad.before)
+	return both.running+c.broad.running > 0 || both.last >= l.Began.Add(-c.config.Margin) || both.before >= l.Began.Add(-contest)
+}
+
+// checkSingle suspects a load that began while the one before it was running or fresh.
+func (c *Checker) checkSingle(key int, l *Load) {
+	first := c.keys[key].last
+	if first == nil || c.disturbed(key, first) || c.trouble.since(first.Began) {
+		return
+	}
+	if c.result.Watched++; l.Began < first.Ended || l.Began < c.due(first) {
+		c.suspects = append(c.suspects, suspect{key, first, l})
+		c.convict(len(c.suspects) - maxSuspects)
+	}
+}
+
+func (c *Checker) convict(n int) {
+	for ; n > 0; n-- {
+		s := c.suspects[0]
+		c.suspects = c.suspects[1:]
+		c.violate(1, "key %d was loaded twice, with no invalidation or fault to excuse it\n  at %v by %s\n  at %v by %s",
+			s.key, s.first.Began, c.name(s.first.Instance), s.second.Began, c.name(s.second.Instance))
+	}
+}
+
+// checkMerged covers the case that checkSingle excuses: an instance without Redis.
+func (c *Checker) checkMerged(key int, l *Load) {
+	cutSince := c.instances[l.Instance].cutSince
+	for _, other := range c.keys[key].loads {
+		if other.Instance == l.Instance && other.Began > cutSince.Add(c.config.MaxLag) && !c.disturbed(key, other) {
+			c.violate(5, "%s\n  while cut off, began to load key %d at %v beside its own load from %v", c.name(l.Instance), key, l.Began, other.Began)
+		}
+	}
+}
