@@ -16,7 +16,10 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	// Trust comes first. Read after the lookup, it might have been granted by the
 	// very records that dropped the item.
 	if c.view.Trusted(now) {
-		it := c.local.Get(hash)
+		it := c.local.Guess(hash)
+		if it == nil || it.key != key {
+			it = c.local.Get(hash)
+		}
 		if it == nil && encodable && c.deniedLocally(hash) {
 			c.count(bloomDenial, hash, key)
 			var none V

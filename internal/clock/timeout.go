@@ -12,50 +12,89 @@ const maxExtensions = 6
 // Timeout is a timer that does not blame others for this process's stalls.
 // When it fires late, the awaited reply has probably arrived and its reader has
 // not been run yet, so the timer waits a little longer.
+//
+// The zero value is ready, and can time one thing after another. Doing so rarely
+// touches the runtime's timer, which would wake another thread each time.
 type Timeout struct {
-	limit   time.Duration
-	expired func()
-
 	mu         sync.Mutex // guards the rest
-	timer      *time.Timer
+	expired    func()     // nil while nothing is being timed
+	limit      time.Duration
 	due        time.Time
 	extensions int
-	settled    bool
+	timer      *time.Timer
+	armedFor   time.Time // zero while the timer is not running
 }
 
-// AfterFunc calls expired on its own goroutine once limit has passed.
+// AfterFunc returns a Timeout that has been started.
 func AfterFunc(limit time.Duration, expired func()) *Timeout {
-	t := &Timeout{limit: limit, expired: expired, due: time.Now().Add(limit)}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.timer = time.AfterFunc(limit, t.fire)
+	t := &Timeout{}
+	t.Start(limit, expired)
 	return t
 }
 
-// Stop reports whether it prevented the call to expired.
-func (t *Timeout) Stop() bool {
+// Start has expired called on its own goroutine once limit has passed.
+func (t *Timeout) Start(limit time.Duration, expired func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	inTime := !t.settled
-	t.settled = true
-	t.timer.Stop()
+	t.expired, t.limit, t.due, t.extensions = expired, limit, time.Now().Add(limit), 0
+	if t.armedFor.IsZero() || t.armedFor.After(t.due) {
+		t.arm()
+	}
+}
+
+func (t *Timeout) arm() {
+	if t.armedFor = t.due; t.timer == nil {
+		t.timer = time.AfterFunc(time.Until(t.due), t.fire)
+	} else {
+		t.timer.Reset(time.Until(t.due))
+	}
+}
+
+// Pause reports whether it prevented the call to expired. It is for a Timeout
+// that will soon be started again.
+func (t *Timeout) Pause() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	inTime := t.expired != nil
+	t.expired = nil
+	return inTime
+}
+
+// Stop is Pause, and also frees the runtime's timer.
+func (t *Timeout) Stop() bool {
+	inTime := t.Pause()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.armedFor = (time.Time{}); t.timer != nil {
+		t.timer.Stop()
+	}
 	return inTime
 }
 
 func (t *Timeout) fire() {
 	// Timers jump the run queue. Going to its back shows how long it is.
 	runtime.Gosched()
+	if expired := t.take(); expired != nil {
+		expired()
+	}
+}
 
+// take returns expired if its time has come, and otherwise arms the timer again.
+func (t *Timeout) take() func() {
 	t.mu.Lock()
-	if !t.settled && time.Since(t.due) > t.limit/10 && t.extensions < maxExtensions {
+	defer t.mu.Unlock()
+	expired, late := t.expired, time.Since(t.due)
+	switch t.armedFor = (time.Time{}); {
+	case expired == nil:
+	case late < 0:
+		t.arm()
+	case late > t.limit/10 && t.extensions < maxExtensions:
 		t.extensions++
 		t.due = time.Now().Add(t.limit / 2)
-		t.timer.Reset(t.limit / 2)
-		t.mu.Unlock()
-		return
+		t.arm()
+	default:
+		t.expired = nil
+		return expired
 	}
-	t.mu.Unlock()
-	if t.Stop() {
-		t.expired()
-	}
+	return nil
 }

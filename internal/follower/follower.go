@@ -57,6 +57,7 @@ type Config struct {
 type Follower struct {
 	config   Config
 	checkNow clock.Signal
+	hurry    clock.Signal // someone waits for the next records
 	failing  atomic.Bool  // the log is out of reach, so waiting for it is no use
 	synced   atomic.Int64 // when the last applied check was sent
 	cursor   atomic.Uint64
@@ -88,7 +89,7 @@ type grant struct {
 
 // New returns a Follower that does nothing until Run.
 func New(config Config) *Follower {
-	return &Follower{config: config, checkNow: clock.NewSignal(), caches: map[string]*member{}}
+	return &Follower{config: config, checkNow: clock.NewSignal(), hurry: clock.NewSignal(), caches: map[string]*member{}}
 }
 
 // Add starts following for a cache.
@@ -141,6 +142,7 @@ func (f *Follower) await(ctx context.Context, reached func() bool) bool {
 		if done := reached(); done || f.failing.Load() {
 			return done
 		}
+		f.hurry.Raise()
 		select {
 		case <-progress:
 		case <-ctx.Done():

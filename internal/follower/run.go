@@ -15,6 +15,8 @@ const (
 	// retryEvery paces checks and reads that fail.
 	retryEvery = 100 * time.Millisecond
 	maxGrants  = 16
+	gather     = 2 * time.Millisecond
+	fewRecords = 256
 )
 
 // delivery is the outcome of one blocking read.
@@ -68,12 +70,30 @@ func (f *Follower) Run(ctx context.Context) {
 
 // read makes the blocking reads, so that they do not hold up checks.
 func (f *Follower) read(ctx context.Context, requests <-chan uint64, deliveries chan<- delivery) {
+	streak := 0 // of quick reads that brought little
 	for after := range requests {
+		asked := f.config.Clock.Now()
 		records, err := f.config.Backend.Follow(ctx, after, min(f.config.MaxLag/4, time.Second))
 		if err != nil {
 			clock.Sleep(ctx, min(f.config.MaxLag/4, retryEvery))
 		}
 		deliveries <- delivery{after, records, err}
+		if f.config.Clock.Now().Sub(asked) >= gather || len(records) > fewRecords {
+			streak = 0
+		} else if streak++; streak > 2 {
+			f.letRecordsGather()
+		}
+	}
+}
+
+// letRecordsGather pauses between reads of a busy log. A read costs Redis far more
+// than a record does, and every instance makes them.
+func (f *Follower) letRecordsGather() {
+	timer := time.NewTimer(gather)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-f.hurry:
 	}
 }
 

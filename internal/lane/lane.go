@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seawall/seawall/internal/clock"
 	"github.com/seawall/seawall/internal/spawn"
 )
 
@@ -34,14 +35,15 @@ type Config[Q, R any] struct {
 	Send    func(*Trip[Q, R]) bool
 	Size    int             // most requests in a trip
 	Workers int             // most trips under way
-	Stop    <-chan struct{} // ends idle workers
+	Life    context.Context // once it has ended, no worker stays idle
 	Group   *spawn.Group    // counts workers
 }
 
 // Lane is safe for concurrent use.
 type Lane[Q, R any] struct {
-	config Config[Q, R]
-	wake   chan struct{} // one token for each idle worker that is called on
+	config     Config[Q, R]
+	wake       chan bool // for each idle worker: true to call on it, false to end it
+	retirement *time.Timer
 
 	mu       sync.Mutex // guards the rest, and the Requests of queued trips
 	queue    []*Trip[Q, R]
@@ -54,6 +56,8 @@ type Lane[Q, R any] struct {
 // Trip is one round trip.
 type Trip[Q, R any] struct {
 	Requests []Q
+	// Timeout is the worker's, for Send to time the trip with.
+	Timeout *clock.Timeout
 
 	lane *Lane[Q, R]
 	done chan struct{}
@@ -64,7 +68,11 @@ type Trip[Q, R any] struct {
 
 // New returns an idle lane, which has no goroutine.
 func New[Q, R any](config Config[Q, R]) *Lane[Q, R] {
-	return &Lane[Q, R]{config: config, wake: make(chan struct{}, config.Workers)}
+	l := &Lane[Q, R]{config: config, wake: make(chan bool, 2*config.Workers)}
+	l.retirement = time.AfterFunc(idleLife, l.retire)
+	l.retirement.Stop()
+	context.AfterFunc(config.Life, l.retire)
+	return l
 }
 
 // Ticket is a request's place in a trip.
@@ -113,11 +121,12 @@ func (l *Lane[Q, R]) callWorker() {
 	case l.idle > 0:
 		l.idle--
 		l.called++
-		l.wake <- struct{}{}
+		l.wake <- true
 	case l.workers < l.config.Workers:
 		l.workers++
 		l.called++
 		l.config.Group.Go(l.work)
+		l.retirement.Reset(idleLife)
 	}
 }
 
@@ -159,21 +168,25 @@ func (t *Trip[Q, R]) Abandon(err error) {
 }
 
 func (l *Lane[Q, R]) work() {
-	retire := time.NewTicker(idleLife)
-	defer retire.Stop()
+	timeout := new(clock.Timeout)
+	defer timeout.Stop()
 	for {
-		if trip := l.next(); trip == nil {
-			if !l.rest(retire.C) {
-				return
-			}
-		} else if !l.config.Send(trip) {
+		trip, stay := l.next()
+		if trip != nil {
+			trip.Timeout = timeout
+			stay = l.config.Send(trip)
+		} else if stay {
+			stay = <-l.wake
+		}
+		if !stay {
 			return
 		}
 	}
 }
 
-// next takes the oldest trip, or counts the worker as idle.
-func (l *Lane[Q, R]) next() *Trip[Q, R] {
+// next takes the oldest trip. With none, it reports whether the worker should wait
+// to be called on.
+func (l *Lane[Q, R]) next() (trip *Trip[Q, R], stay bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.queue) == 1 && (l.lastSize > 1 || l.workers-l.idle > 1) {
@@ -184,32 +197,33 @@ func (l *Lane[Q, R]) next() *Trip[Q, R] {
 	}
 	l.called--
 	if len(l.queue) == 0 {
+		if l.config.Life.Err() != nil {
+			l.workers--
+			return nil, false
+		}
 		l.idle++
-		return nil
+		return nil, true
 	}
-	trip := l.queue[0]
+	trip = l.queue[0]
 	last := copy(l.queue, l.queue[1:])
 	l.queue[last] = nil
 	l.queue = l.queue[:last]
 	l.lastSize = len(trip.Requests)
-	return trip
+	return trip, true
 }
 
-// rest waits to be called on, and reports false if the worker retired instead.
-func (l *Lane[Q, R]) rest(retire <-chan time.Time) bool {
-	select {
-	case <-l.wake:
-		return true
-	case <-retire:
-	case <-l.config.Stop:
-	}
+// retire ends the idle workers, now and then and when the lane's life ends. Were
+// they to wait for that themselves, the select would slow every hand-over.
+func (l *Lane[Q, R]) retire() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.idle == 0 { // a token was sent for every resting worker, this one too
-		<-l.wake
-		return true
+	for ; l.idle > 0; l.idle-- {
+		l.workers--
+		l.wake <- false
 	}
-	l.idle--
-	l.workers--
-	return false
+	if l.workers > 0 && l.config.Life.Err() == nil {
+		l.retirement.Reset(idleLife)
+	} else {
+		l.retirement.Stop()
+	}
 }

@@ -11,21 +11,30 @@
 // Entries are found by the key's hash, which is all that the log carries; the
 // owner compares the key. They are not expired here either: the owner has to read
 // the clock anyway, and this way the tier needs no goroutine.
+//
+// Even a quiet lookup in otter is a third of a hit's time, so recently used items
+// are also kept in a direct-mapped table in front of it.
 package local
 
 import (
 	"math"
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
 	"github.com/maypok86/otter/v2"
 )
 
-const stripes = 1024
+const (
+	stripes  = 1024
+	maxFront = 32 * stripes
+)
 
 // Tier holds items of type T. A nil Tier holds nothing.
 type Tier[T any] struct {
-	cache   *otter.Cache[uint64, *T]
+	cache *otter.Cache[uint64, *T]
+	// front has a multiple of stripes slots, so one stripe's lock covers each.
+	front   []atomic.Pointer[T]
 	stripes [stripes]struct {
 		mu    sync.Mutex // makes a fill's check and its write one step
 		drops atomic.Uint32
@@ -38,14 +47,29 @@ func New[T any](maxEntries int, maxBytes int64, size func(*T) int) (*Tier[T], er
 	// count is bounded too. Units keep large bounds within otter's 32-bit weights.
 	unit := max(1, maxBytes>>30)
 	least := max(1, maxBytes/unit/int64(maxEntries))
-	cache, err := otter.New(&otter.Options[uint64, *T]{
+	t := &Tier[T]{front: make([]atomic.Pointer[T], max(stripes, 1<<bits.Len(uint(min(maxEntries, maxFront/2-1)*2))))}
+	var err error
+	t.cache, err = otter.New(&otter.Options[uint64, *T]{
 		MaximumWeight: uint64(min(maxBytes/unit, least*int64(maxEntries))),
 		Weigher: func(_ uint64, item *T) uint32 {
 			return uint32(min(max((int64(size(item))+unit-1)/unit, least), math.MaxUint32))
 		},
 		Executor: func(maintain func()) { maintain() },
+		OnAtomicDeletion: func(gone otter.DeletionEvent[uint64, *T]) {
+			t.slot(gone.Key).CompareAndSwap(gone.Value, nil)
+		},
 	})
-	return &Tier[T]{cache: cache}, err
+	return t, err
+}
+
+func (t *Tier[T]) slot(hash uint64) *atomic.Pointer[T] { return &t.front[hash&uint64(len(t.front)-1)] }
+
+// Guess returns what Get would, or nil, or the item of another hash.
+func (t *Tier[T]) Guess(hash uint64) *T {
+	if t == nil {
+		return nil
+	}
+	return t.slot(hash).Load()
 }
 
 // Get returns the item for a hash, or nil. It does not count as a use.
@@ -58,8 +82,19 @@ func (t *Tier[T]) Get(hash uint64) *T {
 }
 
 // Touch tells the eviction policy that an item was used, which costs several times
-// as much as Get.
-func (t *Tier[T]) Touch(hash uint64) { t.cache.GetIfPresent(hash) }
+// as much as Get, and moves it to the front unless that would mean waiting.
+func (t *Tier[T]) Touch(hash uint64) {
+	item, _ := t.cache.GetIfPresent(hash)
+	stripe := &t.stripes[hash%stripes]
+	if t.slot(hash).Load() == item || !stripe.mu.TryLock() {
+		return
+	}
+	defer stripe.mu.Unlock()
+	item = t.Get(hash)                                 // again, now that no drop can come between
+	if t.slot(hash).Store(item); t.Get(hash) != item { // evicted meanwhile
+		t.slot(hash).Store(nil)
+	}
+}
 
 // Ticket is permission to fill, until the next drop.
 type Ticket uint32
@@ -84,6 +119,7 @@ func (t *Tier[T]) Fill(hash uint64, ticket Ticket, item *T, keep func(old *T) bo
 		return
 	}
 	if old := t.Get(hash); old == nil || !keep(old) {
+		t.slot(hash).Store(item) // first, so that an eviction finds it there
 		t.cache.Set(hash, item)
 	}
 }
@@ -97,6 +133,7 @@ func (t *Tier[T]) Drop(hash uint64) {
 	stripe.mu.Lock()
 	defer stripe.mu.Unlock()
 	stripe.drops.Add(1)
+	t.slot(hash).Store(nil)
 	t.cache.Invalidate(hash)
 }
 

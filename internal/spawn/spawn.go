@@ -30,8 +30,18 @@ func (g *Group) Go(f func()) {
 				g.idle.Raise()
 			}
 		}()
+		growStack(0)
 		f()
 	}()
+}
+
+// growStack has the stack doubled twice now, when there is one frame to move. Our
+// goroutines all need that much, and growing later took a fifth of a load's time.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [5 << 10]byte
+	return frame[i]
 }
 
 // Wait returns when no goroutine is left, or after limit.

@@ -106,7 +106,7 @@ type receipt struct {
 func New(ctx context.Context, group *spawn.Group, config Config) *Writer {
 	w := &Writer{config: config, ctx: ctx, work: clock.NewSignal(), channels: map[string]*Channel{}}
 	w.lane = lane.New(lane.Config[request, receipt]{
-		Size: tripSize, Workers: 1, Stop: ctx.Done(), Group: group,
+		Size: tripSize, Workers: 1, Life: ctx, Group: group,
 		Send: func(trip *lane.Trip[request, receipt]) bool {
 			trip.Finish(w.send(trip.Requests), nil)
 			return true

@@ -61,7 +61,7 @@ const tripsPerLane = 2
 // one of a trip's keys and about how many bytes the trip moves.
 func newLane[Q, R any](n *node, size int, load func([]Q) (string, int), send func(context.Context, []Q) ([]R, error)) *lane.Lane[Q, R] {
 	return lane.New(lane.Config[Q, R]{
-		Size: size, Workers: tripsPerLane, Stop: n.db.ctx.Done(), Group: n.db.group,
+		Size: size, Workers: tripsPerLane, Life: n.db.ctx, Group: n.db.group,
 		Send: func(trip *lane.Trip[Q, R]) bool {
 			key, bytes := load(trip.Requests)
 			if err := n.admit(key); err != nil {
@@ -69,9 +69,9 @@ func newLane[Q, R any](n *node, size int, load func([]Q) (string, int), send fun
 				return true
 			}
 			limit := n.db.timeout + time.Duration(bytes)*nanosPerByte
-			ctx, timeout := n.begin(limit, trip.Abandon)
+			ctx := n.begin(trip.Timeout, limit, trip.Abandon)
 			replies, err := send(ctx, trip.Requests)
-			inTime := timeout.Stop()
+			inTime := trip.Timeout.Pause()
 			if inTime {
 				trip.Finish(replies, n.note(err))
 			}
@@ -92,7 +92,8 @@ func call[T any](ctx context.Context, n *node, key string, limit time.Duration, 
 	}
 	done := make(chan outcome, 1)
 	n.db.group.Go(func() {
-		ctx, timeout := n.begin(limit, func(err error) { done <- outcome{err: err} })
+		timeout := new(clock.Timeout)
+		ctx := n.begin(timeout, limit, func(err error) { done <- outcome{err: err} })
 		value, err := do(ctx)
 		if timeout.Stop() {
 			done <- outcome{value, n.note(err)}
@@ -125,12 +126,13 @@ func (a attempt) Err() error {
 }
 
 // begin starts a call's timeout, which opens the breaker and then calls expired.
-func (n *node) begin(limit time.Duration, expired func(error)) (context.Context, *clock.Timeout) {
-	ctx := attempt{context.Background(), make(chan struct{})}
-	return ctx, clock.AfterFunc(limit, func() {
+func (n *node) begin(timeout *clock.Timeout, limit time.Duration, expired func(error)) context.Context {
+	ctx := &attempt{context.Background(), make(chan struct{})}
+	timeout.Start(limit, func() {
 		close(ctx.done)
 		expired(n.note(fmt.Errorf("no answer within %v", limit)))
 	})
+	return ctx
 }
 
 // note names the node in an error, and opens the breaker if it means an outage.

@@ -18,6 +18,9 @@ type errand struct {
 	commands []redis.Cmder
 	carries  [][]int // for each command, the changes that fail with it
 	err      error
+
+	deletions []any // keys for one DEL, where the server allows that
+	deleted   []int // their changes
 }
 
 func (e *errand) add(command redis.Cmder, changes ...int) {
@@ -44,6 +47,9 @@ func (db *DB) Write(ctx context.Context, origin uint64, changes []backend.Change
 	delete(errands, logNode)
 	receipt.Lost = db.runErrands(ctx, errands, receipt.Errs, true)
 
+	if last.deletions != nil {
+		last.add(redis.NewIntCmd(ctx, append([]any{"del"}, last.deletions...)...), last.deleted...)
+	}
 	erases := len(last.commands)
 	batches := backend.Pack(origin, changes, receipt.Errs)
 	for _, batch := range batches {
@@ -56,6 +62,11 @@ func (db *DB) Write(ctx context.Context, origin uint64, changes []backend.Change
 	lost := db.runErrands(ctx, map[*node]*errand{logNode: last}, receipt.Errs, durable)
 	if receipt.Lost = receipt.Lost || lost; last.err != nil {
 		return receipt
+	}
+	if last.deletions != nil && db.crossSlot(last.commands[erases-1].Err()) {
+		again := db.Write(ctx, origin, changes)
+		again.Lost = again.Lost || receipt.Lost
+		return again
 	}
 	receipt.Settings = map[string]map[string]string{}
 	for i, batch := range batches {
@@ -76,11 +87,14 @@ func (db *DB) planErase(ctx context.Context, errands map[*node]*errand, change b
 	if errands[n] == nil {
 		errands[n] = &errand{node: n, key: name}
 	}
-	if change.Tombstone == "" {
-		errands[n].add(redis.NewIntCmd(ctx, "del", name), index)
-	} else {
+	switch e := errands[n]; {
+	case change.Tombstone != "":
 		args := buryScript.args([]string{name}, change.Tombstone, change.Keep.Milliseconds())
-		errands[n].add(redis.NewStringSliceCmd(ctx, args...), index)
+		e.add(redis.NewStringSliceCmd(ctx, args...), index)
+	case db.oneSlot.Load():
+		e.add(redis.NewIntCmd(ctx, "del", name), index)
+	default:
+		e.deletions, e.deleted = append(e.deletions, name), append(e.deleted, index)
 	}
 	return nil
 }

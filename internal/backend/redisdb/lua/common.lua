@@ -2,7 +2,7 @@
 local FORMAT, BLOB_HEADER = 0xC1, 32
 
 -- Lua would print a time in microseconds with an exponent.
-local function digits(n) return string.format('%.0f', n) end
+local function digits(n) return string.format('%d', n) end
 
 local function micros()
   local time = redis.call('TIME')
@@ -18,7 +18,7 @@ local function mending(command, key, ...)
 end
 
 local function blob_header(key)
-  local header = mending('GETRANGE', key, 0, BLOB_HEADER - 1)
+  local header = mending('GETRANGE', key, '0', '31')
   if #header == BLOB_HEADER and string.byte(header) == FORMAT then return header end
   return ''
 end

@@ -1,13 +1,13 @@
 -- Helpers for the scripts that append to the log, which is KEYS[1]. ARGV[1] is a
 -- random number for a new incarnation.
-local MAX_RECORDS = 16384
+local MAX_RECORDS = '16384'
 
 local function position_of(records)
   return records[1] and tonumber(string.match(records[1][1], '^%d+')) or 0
 end
 
 local now = micros()
-local head = position_of(mending('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1))
+local head = position_of(mending('XREVRANGE', KEYS[1], '+', '-', 'COUNT', '1'))
 
 -- A write that comes first fails on a replica, and lets the later writes through
 -- when Redis is out of memory.

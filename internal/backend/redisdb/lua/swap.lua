@@ -5,7 +5,9 @@
 -- followed by its data.
 local HEADER, PEEK, NEVER, WATCHED, GRACE, MAX_OTHERS = 64, 4096, 281474976710655, 128, 1000, 3
 local NONE, TOMBSTONE = '\0\0\0\0\0\0\0\0', '\0\0\0\0\0\0'
-local call, sub, byte, char, decode = redis.call, string.sub, string.byte, string.char, struct.unpack
+local LAST_PEEKED = '4095' -- Redis is slow to turn a number into an argument
+local call, try, decode = redis.call, redis.pcall, struct.unpack
+local sub, byte, char, format = string.sub, string.byte, string.char, string.format
 local now, stamp = tonumber(ARGV[1])
 
 -- Bytes of an entry, without copying a large one into Lua to see its headers.
@@ -20,16 +22,27 @@ end
 
 local function swap(key, section, step, expect)
   local _, _, fingerprint, new_token, drop = decode('>BI4c6c8I6', section)
-  local peek, healed = redis.pcall('GETRANGE', key, 0, PEEK - 1), false
+  if step == 't' then
+    if not stamp then
+      local time = call('TIME')
+      stamp = struct.pack('>I4', (time[1] * 1000000 + time[2]) % 4294967296)
+    end
+    section = sub(section, 1, 15) .. stamp .. sub(section, 20)
+    if expect == NONE and drop > now and drop < NEVER then -- a cold key needs one command
+      local set = try('SET', key, section, 'NX', 'PX', format('%d', drop - now))
+      if set and set.ok then return 'y' .. section end
+    end
+  end
+  local peek, healed = try('GETRANGE', key, '0', LAST_PEEKED), false
   if type(peek) ~= 'string' then peek, healed = '', true end
   local size = #peek < PEEK and #peek or call('STRLEN', key)
 
   local at, token, own, own_at, others, last_drop, kept = 0, NONE, nil, nil, nil, 0, 0
   while at + HEADER <= size do
-    local header = slice(key, peek, at, HEADER)
-    local format, length, its_fingerprint, its_token, its_drop = decode('>BI4c6c8I6', header)
+    local header = size == HEADER and peek or slice(key, peek, at, HEADER)
+    local version, length, its_fingerprint, its_token, its_drop = decode('>BI4c6c8I6', header)
     length = HEADER + length
-    if format ~= 0xC1 or at + length > size then break end
+    if version ~= 0xC1 or at + length > size then break end
     if its_fingerprint == fingerprint and not own then
       own, own_at, token = header, at, its_token
     else
@@ -56,12 +69,6 @@ local function swap(key, section, step, expect)
   if step == 'w' then
     if not watched then call('SETRANGE', key, own_at, mark_watched(own)) end
     return 'y' .. own
-  elseif step == 't' then
-    if not stamp then
-      local time = call('TIME')
-      stamp = struct.pack('>I4', (time[1] * 1000000 + time[2]) % 4294967296)
-    end
-    section = sub(section, 1, 15) .. stamp .. sub(section, 20)
   elseif step == 'n' and watched then
     section = mark_watched(section)
   elseif step == 'r' then
@@ -69,7 +76,8 @@ local function swap(key, section, step, expect)
   end
 
   if last_drop > drop then drop = last_drop end
-  local ttl = math.max(drop - now, watched and GRACE or 1)
+  local ttl, least = drop - now, watched and GRACE or 1
+  if ttl < least then ttl = least end
   if own and step ~= 'c' and step ~= 'r' then
     call('SETRANGE', key, own_at, section)
     if drop == NEVER then call('PERSIST', key) else call('PEXPIRE', key, ttl) end
@@ -83,7 +91,7 @@ local function swap(key, section, step, expect)
     elseif drop == NEVER then
       call('SET', key, whole)
     else
-      call('SET', key, whole, 'PX', string.format('%d', ttl))
+      call('SET', key, whole, 'PX', format('%d', ttl))
     end
   end
   if step == 't' then return ((healed or at < size and not own) and 'h' or 'y') .. section end
