@@ -1,0 +1,43 @@
+package measure
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/examples/shop/catalog"
+)
+
+func TestStormTimesEveryRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		got := Storm{Goroutines: 100, Reads: 100}.Run(t.Context(), func(_ context.Context, n int) error {
+			if time.Sleep(time.Duration(n+1) * time.Second); n < 7 {
+				return ErrDown
+			}
+			return nil
+		})
+		if want := (Result{100, 7, 50 * time.Second, 99 * time.Second, 100 * time.Second, ErrDown}); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}
+
+func TestMeterCountsAPacedStorm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		meter := &Meter{Database: (*catalog.DB)(nil), Delay: time.Second}
+		meter.Down.Store(true)
+		storm := Storm{Goroutines: 3, Reads: 1000, Duration: 10 * time.Second, Pause: time.Second}
+		got := storm.Run(t.Context(), func(ctx context.Context, _ int) error {
+			_, err := meter.Product(ctx, 1)
+			return err
+		})
+		if queries, peak := meter.Take(); queries != 15 || peak != 3 || got.Reads != 15 || !errors.Is(got.AnError, ErrDown) {
+			t.Errorf("%d queries, peak %d, %+v; want 15 failed reads, 3 at a time", queries, peak, got)
+		}
+		if queries, peak := meter.Take(); queries != 0 || peak != 0 {
+			t.Errorf("a second Take gave %d, %d", queries, peak)
+		}
+	})
+}

@@ -1,0 +1,74 @@
+package measure
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Storm is many goroutines that start together and read in a loop.
+type Storm struct {
+	Goroutines int
+	// Reads is the most that they make between them.
+	Reads int
+	// Duration, if set, is when they stop starting reads.
+	Duration time.Duration
+	// Pause is how long each rests after a read.
+	Pause time.Duration
+}
+
+// Result is what a storm measured. Failed reads count in the percentiles.
+type Result struct {
+	Reads, Errors   int
+	P50, P99, Total time.Duration
+	// AnError is one of the errors, if there were any.
+	AnError error
+}
+
+// Run calls read with each n below Reads, from goroutine n % Goroutines, and times
+// every call. It returns early if ctx ends.
+func (s Storm) Run(ctx context.Context, read func(ctx context.Context, n int) error) Result {
+	var (
+		start time.Time // written before begin closes
+		begin = make(chan struct{})
+		group sync.WaitGroup
+
+		mu     sync.Mutex // guards result and times
+		result Result
+		times  []time.Duration
+	)
+	for g := range s.Goroutines {
+		group.Go(func() {
+			own := make([]time.Duration, 0, s.Reads/s.Goroutines+1)
+			<-begin
+			for n := g; n < s.Reads; n += s.Goroutines {
+				began := time.Now()
+				if s.Duration > 0 && began.Sub(start) >= s.Duration {
+					break
+				}
+				err := read(ctx, n)
+				own = append(own, time.Since(began))
+				if err != nil {
+					mu.Lock()
+					result.Errors, result.AnError = result.Errors+1, err
+					mu.Unlock()
+				}
+				if Sleep(ctx, s.Pause) != nil {
+					break
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			times = append(times, own...)
+		})
+	}
+	start = time.Now()
+	close(begin)
+	group.Wait()
+	result.Total, result.Reads = time.Since(start), len(times)
+	if slices.Sort(times); len(times) > 0 {
+		result.P50, result.P99 = times[(len(times)-1)/2], times[(len(times)-1)*99/100]
+	}
+	return result
+}
