@@ -100,7 +100,7 @@ func (c *Cache[K, V]) contradicted(r *request[K, V], said belief) bool {
 		return false
 	}
 	c.counts.audits.Add(1)
-	truth := c.consult(t, []*flight[K, V]{{key: r.key, id: r.id}})[0]
+	truth := c.consult(t, []*flight[K, V]{{key: r.key, id: r.id, need: need{purpose: auditing}}})[0]
 	switch {
 	case truth.err != nil:
 		return false

@@ -17,12 +17,8 @@ func init() {
 	bridge.Backend = func(store any) (backend.Backend, string) {
 		return store.(*Store).backend, store.(*Store).config.Prefix
 	}
-	bridge.NewStore = func(b backend.Backend, given any) (any, error) {
-		config := given.(StoreConfig).withDefaults()
-		if err := config.validate(); err != nil {
-			return nil, err
-		}
-		return newStore(b, config), nil
+	bridge.NewStore = func(b backend.Backend, config any) (any, error) {
+		return checkedStore(b, config.(StoreConfig))
 	}
 }
 

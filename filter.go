@@ -54,17 +54,28 @@ func (c *Cache[K, V]) scanKeys(ctx context.Context, add func(hash uint64)) error
 	if lag := c.rules.Load().ReplicaLag; lag > 0 && !clock.Sleep(ctx, lag) {
 		return ctx.Err()
 	}
-	return protect("Bloom.Keys", func() error {
-		for key, err := range c.config.Bloom.Keys(ctx) {
-			if err = errors.Join(err, ctx.Err()); err != nil {
-				return err
+	done := make(chan error, 1)
+	c.store.group.Go(func() { // which the scan may end, or hang
+		err := errors.New("Bloom.Keys ended its goroutine")
+		defer func() { done <- err }()
+		err = protect("Bloom.Keys", func() error {
+			for key, err := range c.config.Bloom.Keys(ctx) {
+				if err = errors.Join(err, ctx.Err()); err != nil {
+					return err
+				}
+				if hash, ok := c.keys.Hash(key); ok { // else it cannot be read either
+					add(hash)
+				}
 			}
-			if hash, ok := c.keys.Hash(key); ok { // else it cannot be read either
-				add(hash)
-			}
-		}
-		return nil
+			return nil
+		})
 	})
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // deniedLocally is the quick answer, for a caller that has found the view trusted.

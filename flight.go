@@ -26,9 +26,10 @@ type flight[K comparable, V any] struct {
 	team      *team
 	done      chan struct{}
 
-	load    nest.Load
-	waiters atomic.Int32 // raised only under the table's lock
-	woken   atomic.Bool
+	load        nest.Load
+	waiters     atomic.Int32 // raised only under the table's lock
+	woken       atomic.Bool
+	invalidated atomic.Bool // while it waited, and since its last setback
 
 	// Guarded by the table's lock.
 	loadTick uint64        // when the loader was called, or zero
@@ -45,6 +46,7 @@ type flight[K comparable, V any] struct {
 	lease         entry.Header // its Token is zero unless the flight has taken one
 	watching      entry.Token
 	setbacks      int
+	invalidations int // how many of those followed one
 
 	outcome outcome[K, V] // written before done is closed
 }
@@ -195,6 +197,7 @@ func (t *flightTable[K, V]) voidOne(f *flight[K, V]) {
 	if f.loadTick != 0 {
 		t.detach(f)
 	} else {
+		f.invalidated.Store(true)
 		f.wake()
 	}
 }

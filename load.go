@@ -16,7 +16,10 @@ import (
 	"github.com/seawall/seawall/internal/nest"
 )
 
-var errLoaderExited = errors.New("the loader ended its goroutine")
+var (
+	errLoaderExited = errors.New("the loader ended its goroutine")
+	errCodec        = errors.New("the codec cannot carry the loaded value")
+)
 
 // loaded is what the origin said of one key.
 type loaded[K comparable, V any] struct {
@@ -59,7 +62,7 @@ func (c *Cache[K, V]) consult(t *team, flights []*flight[K, V]) []loaded[K, V] {
 		f.load.Store(scope)
 		wanted[i] = wantedKey[K, V]{f.key, f.id.Hash, f.old}
 	}
-	background, start := flights[0].need.purpose == renewing, c.clock.Now()
+	purpose, start := flights[0].need.purpose, c.clock.Now()
 
 	var settled atomic.Bool
 	done := make(chan []loaded[K, V], 1)
@@ -70,7 +73,7 @@ func (c *Cache[K, V]) consult(t *team, flights []*flight[K, V]) []loaded[K, V] {
 		if ctx.Err() != nil { // a result that comes now may have been cut short
 			err = fmt.Errorf("the loader did not finish within %v: %w", timeout, context.Cause(ctx))
 		}
-		done <- c.judge(wanted, results, err, background, c.clock.Now().Sub(start))
+		done <- c.judge(wanted, results, err, purpose == renewing, c.clock.Now().Sub(start))
 	}
 	c.store.group.Go(func() {
 		var results []loaded[K, V]
@@ -80,7 +83,7 @@ func (c *Cache[K, V]) consult(t *team, flights []*flight[K, V]) []loaded[K, V] {
 			t.gate.Leave(true)
 		}()
 		err = protect("the loader", func() (err error) {
-			results, err = c.callLoader(scope, t, wanted, background)
+			results, err = c.callLoader(scope, t, wanted, purpose == renewing || purpose == auditing)
 			return err
 		})
 	})
@@ -172,16 +175,16 @@ func (c *Cache[K, V]) digest(w wantedKey[K, V], value *V, found bool) (l loaded[
 		l.ttl = min(l.ttl, c.config.TTLFor(w.key, *value))
 	}
 	tags, err := c.tagsOf(w.key, value)
-	if err == nil {
-		l.payload, err = c.values.encode(value)
+	if err != nil {
+		return loaded[K, V]{err: err}
 	}
-	if err == nil {
+	if l.payload, err = c.values.encode(value); err == nil {
 		l.item, err = c.newItem(w.key, tags, l.payload, true)
 	}
-	if err == nil {
-		err = c.checkVersion(l.item, w.old)
-	}
 	if err != nil {
+		return loaded[K, V]{err: fmt.Errorf("%w: %w", errCodec, err)}
+	}
+	if err := c.checkVersion(l.item, w.old); err != nil {
 		return loaded[K, V]{err: err}
 	}
 	return l
@@ -207,7 +210,7 @@ func (c *Cache[K, V]) tagsOf(key K, value *V) (entry.Tags, error) {
 
 // judge tells the guard and the counters how a call went, and gives each key that
 // failed its time to wait.
-func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], err error, background bool, took time.Duration) []loaded[K, V] {
+func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], err error, refresh bool, took time.Duration) []loaded[K, V] {
 	hashes := make([]uint64, 0, len(wanted))
 	failure, failed := err, len(wanted)
 	if err != nil {
@@ -230,8 +233,11 @@ func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], er
 		c.guard.Succeeded(hashes...)
 		failed -= len(hashes)
 	}
-	c.counts.noteLoad(took, len(wanted), failed, background)
-	if background && failure != nil && !c.store.closed() {
+	c.counts.noteLoad(took, len(wanted), failed, refresh)
+	if refresh && failure != nil && !c.store.closed() {
+		if errors.Is(failure, errCodec) { // whose cause may quote the value
+			failure = errCodec
+		}
 		c.log.Warn("a refresh failed; the old value stays", "error", failure)
 	}
 	return results

@@ -16,9 +16,10 @@ type Load struct {
 	Cache string
 	// Keys is how many keys it is for.
 	Keys int
-	// Background says that it is a refresh which no caller waits for.
+	// Background says that it is a refresh or an audit, which no caller waits for.
 	Background bool
 	// Caller is the context of the read that began the load, and may have ended.
-	// It is for linking traces; its values must not reach the loader.
+	// It is empty for a load in the background. It is for linking traces;
+	// its values must not reach the loader.
 	Caller context.Context
 }

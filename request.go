@@ -16,6 +16,7 @@ const (
 	warming                  // Warm wants a fresh one stored
 	renewing                 // a background refresh wants one that is not near expiry
 	reloading                // Refresh wants one loaded after it was called
+	auditing                 // an audit wants what the origin says, and stores nothing
 )
 
 // need says which values will do.

@@ -113,6 +113,19 @@ func NewMemoryStore() *Store {
 	return newStore(memory.NewServer().Connect(nil), StoreConfig{}.withDefaults())
 }
 
+// NewMemoryStoreWith is NewMemoryStore with settings, such as a Logger.
+func NewMemoryStoreWith(config StoreConfig) (*Store, error) {
+	return checkedStore(memory.NewServer().Connect(nil), config)
+}
+
+func checkedStore(b backend.Backend, config StoreConfig) (*Store, error) {
+	config = config.withDefaults()
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	return newStore(b, config), nil
+}
+
 func newStore(b backend.Backend, config StoreConfig) *Store {
 	origin := rand.Uint64()
 	s := &Store{

@@ -40,9 +40,6 @@ const (
 
 const (
 	pollEvery = 250 * time.Millisecond
-	// maxSetbacks is how many leases may pass a flight by before it loads without
-	// one, so that steady invalidation starves no one.
-	maxSetbacks = 2
 	// maxLease tells a lease from garbage that would block a key for ever.
 	maxLease = 24 * time.Hour
 )
@@ -142,7 +139,7 @@ func (c *Cache[K, V]) decide(f *flight[K, V], seen entry.Header, invalidatedAt i
 	}
 	switch {
 	case seen.Has(entry.Failed) && seen.Until > c.clock.Latest(now):
-		c.flights.finish(f, outcome[K, V]{err: c.unavailable(cmp.Or(c.guard.BackedOff(f.id.Hash), errFailedElsewhere))})
+		c.refuse([]*flight[K, V]{f}, cmp.Or(c.guard.BackedOff(f.id.Hash), errFailedElsewhere))
 	case !seen.Has(entry.Leased):
 	case f.need.purpose == renewing:
 		c.flights.finish(f, outcome[K, V]{})
@@ -156,14 +153,23 @@ func (c *Cache[K, V]) decide(f *flight[K, V], seen entry.Header, invalidatedAt i
 		f.next = watching
 	default:
 		f.next = watching
-		c.setBack(f, maxSetbacks)
+		c.setBack(f)
 	}
 }
 
-// setBack counts a round that a flight has lost. Only a reader gains by going on
-// without a lease; the others try until their time is up.
-func (c *Cache[K, V]) setBack(f *flight[K, V], limit int) {
-	if f.setbacks++; f.setbacks >= limit && (f.need.purpose == reading || c.clock.Now() >= f.waitUntil) {
+// setBack counts a lease that passed a flight by and left no value. So that nobody
+// starves, a reader loads without one after two were lost to invalidations. Others
+// were most likely given back by a busy instance, and must not cost a second load;
+// but they may be of values that are never stored, so patience with them ends too.
+func (c *Cache[K, V]) setBack(f *flight[K, V]) {
+	const afterInvalidations, afterAny = 2, 32
+	if f.setbacks++; f.invalidated.Swap(false) {
+		f.invalidations++
+	}
+	now := c.clock.Now()
+	starving := f.invalidations >= afterInvalidations || f.setbacks >= afterAny ||
+		f.setbacks >= afterInvalidations && f.watching != 0 && now.Sub(f.start) > f.waitUntil.Sub(now)
+	if starving && (f.need.purpose == reading || now >= f.waitUntil) { // only a reader gains by it
 		c.goAlone(f)
 	}
 }
@@ -208,7 +214,7 @@ func (c *Cache[K, V]) swap(flights []*flight[K, V], step func(f *flight[K, V], n
 			done(f, reply)
 		default:
 			if c.observe(f, reply.Data, f.permit, tick); f.next == claiming {
-				c.setBack(f, 2*maxSetbacks)
+				c.setBack(f)
 			}
 		}
 		replies = replies[1:]

@@ -143,7 +143,7 @@ func (f *Filter) build(ctx context.Context, live string) (backend.Filter, error)
 	}, func() { cancel(errBuildLost) })
 
 	finished := false
-	defer func() { // also if the scan ends its goroutine
+	defer func() {
 		if dog.Stop(); !finished {
 			_ = step(context.WithoutCancel(ctx), backend.BuildStep{Action: backend.Abort}) // else it lapses
 		}
