@@ -84,11 +84,3 @@ type Instance struct {
 	OpenBreakers []string // caches whose origin it is leaving alone
 	RedisDown    []string // addresses that it is leaving alone
 }
-
-// HitRatio returns the share of reads that were not misses, and false without reads.
-func (c Counts) HitRatio() (float64, bool) {
-	if c["Reads"] == 0 {
-		return 0, false
-	}
-	return 1 - c["Misses"]/c["Reads"], true
-}
