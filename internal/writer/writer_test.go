@@ -1,0 +1,165 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/backend/memory"
+	"github.com/seawall/seawall/internal/clock"
+	"github.com/seawall/seawall/internal/ratelog"
+	"github.com/seawall/seawall/internal/spawn"
+)
+
+var errDown = errors.New("down")
+
+// fickle is a backend that can be down or report a loss, and notes what it is sent.
+type fickle struct {
+	backend.Backend
+
+	mu         sync.Mutex // guards the rest
+	down, lost bool
+	written    []string
+}
+
+func (f *fickle) Write(ctx context.Context, origin uint64, changes []backend.Change) backend.Receipt {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.down {
+		return backend.Receipt{Errs: slices.Repeat([]error{errDown}, len(changes))}
+	}
+	for _, change := range changes {
+		f.written = append(f.written, string(change.Kind)+strings.TrimPrefix(change.Key.Name, "p:c"))
+	}
+	return f.Backend.Write(ctx, origin, changes)
+}
+
+func (f *fickle) Verify(context.Context) (lost bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.down {
+		return false, errDown
+	}
+	lost, f.lost = f.lost, false
+	return lost, nil
+}
+
+func (f *fickle) set(down, lost bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.down, f.lost = down, lost
+}
+
+// expect checks what has been written by the end of the next two seconds.
+func (f *fickle) expect(t *testing.T, want ...string) {
+	t.Helper()
+	time.Sleep(2 * time.Second)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if slices.Sort(f.written); !slices.Equal(f.written, want) {
+		t.Fatalf("written: %.200s; want %q", fmt.Sprint(f.written), want)
+	}
+	f.written = nil
+}
+
+func withChannel(t *testing.T, test func(*testing.T, *Channel, *fickle)) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fickle{Backend: memory.NewServer().Connect(nil)}
+		test(t, New(t.Context(), spawn.NewGroup(), Config{
+			Backend: f, Clock: clock.New(), Log: ratelog.New(slog.New(slog.DiscardHandler)), Prefix: "p",
+			VerifyEvery: 500 * time.Millisecond, Cleared: func(string, uint64) {},
+		}).Channel("c"), f)
+	})
+}
+
+func deliver(t *testing.T, c *Channel, want error, changes ...Change) {
+	t.Helper()
+	if err := c.Deliver(t.Context(), changes, true); !errors.Is(err, want) {
+		t.Fatalf("got %v, want %v", err, want)
+	}
+}
+
+func keysOfSize(n, size int) []Change {
+	changes := make([]Change, n)
+	for i := range changes {
+		changes[i].Text = fmt.Sprint(i, strings.Repeat("x", size))
+	}
+	return changes
+}
+
+func TestPendingChangesMergeAndAreDoubtedUntilDelivered(t *testing.T) {
+	withChannel(t, func(t *testing.T, c *Channel, f *fickle) {
+		f.set(true, false)
+		deliver(t, c, errDown, Change{Text: "a"}, Change{Text: "b"}, Change{Text: "a"})
+		if c.Pending() != 2 || !c.Doubts("a") || c.Doubts("other") {
+			t.Errorf("%d pending; doubts: %t, %t", c.Pending(), c.Doubts("a"), c.Doubts("other"))
+		}
+		if deliver(t, c, errDown, Change{Op: Tag, Text: "a"}); !c.Doubts("other") {
+			t.Error("a pending tag may reach any key")
+		}
+		time.Sleep(time.Hour)
+		f.set(false, false)
+		if f.expect(t, "k:a", "k:b", "t"); c.Pending() != 0 || c.Doubts("a") {
+			t.Error("delivered changes are still pending")
+		}
+	})
+}
+
+func TestOverflowBecomesAClear(t *testing.T) {
+	for _, changes := range [][]Change{keysOfSize(maxPending+1, 0), keysOfSize(maxPendingBytes/4000+2, 4000)} {
+		withChannel(t, func(t *testing.T, c *Channel, f *fickle) {
+			f.set(true, false)
+			if deliver(t, c, errDown, changes...); c.Pending() != 1 || !c.Doubts("other") {
+				t.Errorf("%d changes are pending, want one Clear", c.Pending())
+			}
+			f.set(false, false)
+			f.expect(t, "c")
+		})
+	}
+}
+
+func TestALossReplaysTheLastMinute(t *testing.T) {
+	withChannel(t, func(t *testing.T, c *Channel, f *fickle) {
+		deliver(t, c, nil, Change{Text: "old"})
+		time.Sleep(backend.VerifyWindow)
+		deliver(t, c, nil, Change{Text: "a"}, Change{Op: Renewed, Text: "b"}, Change{Op: Tag, Text: "x"})
+		f.expect(t, "k", "k:a", "k:old", "t")
+		f.set(true, false)
+		time.Sleep(time.Hour) // which does not count
+		f.set(false, true)
+		f.expect(t, "k:a", "k:b", "t")
+		time.Sleep(backend.VerifyWindow)
+		f.set(false, true)
+		f.expect(t)
+	})
+}
+
+// A primary that fails twice loses the replay too.
+func TestAReplayIsItselfWatched(t *testing.T) {
+	withChannel(t, func(t *testing.T, c *Channel, f *fickle) {
+		deliver(t, c, nil, Change{Text: "a"})
+		f.expect(t, "k:a")
+		for range 2 {
+			f.set(false, true)
+			f.expect(t, "k:a")
+		}
+	})
+}
+
+func TestAJournalThatSpilledReplaysAsAClear(t *testing.T) {
+	withChannel(t, func(t *testing.T, c *Channel, f *fickle) {
+		deliver(t, c, nil, keysOfSize(maxJournalBytes/4000+2, 4000)...)
+		f.mu.Lock()
+		f.written, f.lost = nil, true
+		f.mu.Unlock()
+		f.expect(t, "c")
+	})
+}
