@@ -41,8 +41,9 @@ func (s story) get(instance, at, loadedAt int) {
 	s.Read(Read{Instance: instance, Method: "Get", Call: ms(at), Return: ms(at + 1), Value: loaded(loadedAt, loadedAt+1)})
 }
 
-func (s story) fetch(instance, at, loadedAt int, stale bool) {
-	s.Read(Read{Instance: instance, Call: ms(at), Return: ms(at + 1), Value: loaded(loadedAt, loadedAt+1), Source: "local", Stale: stale})
+// fetch returns the value that was loaded first of all.
+func (s story) fetch(instance, at int, stale bool) {
+	s.Read(Read{Instance: instance, Call: ms(at), Return: ms(at + 1), Value: loaded(0, 1), Source: "local", Stale: stale})
 }
 
 func (s story) absent(instance, at int) {
@@ -91,7 +92,7 @@ func TestHistories(t *testing.T) {
 		{"old value during the invalidation", none, func(s story) { key(s); s.get(plain, 1050, 0) }},
 		{"old value after it", 2, func(s story) { key(s); s.get(plain, 1101, 0) }},
 		{"value loaded during it", none, func(s story) { key(s); s.get(plain, 5000, 1001) }},
-		{"old value marked stale", 2, func(s story) { key(s); s.fetch(revalidating, 5000, 0, true) }},
+		{"old value marked stale", 2, func(s story) { key(s); s.fetch(revalidating, 5000, true) }},
 		{"elsewhere within MaxLag", none, func(s story) { key(s); s.get(other, 3099, 0) }},
 		{"elsewhere past MaxLag", 2, func(s story) { key(s); s.get(other, 3102, 0) }},
 		{"without a local tier", 2, func(s story) { key(s); s.get(localOff, 1101, 0) }},
@@ -111,16 +112,16 @@ func TestHistories(t *testing.T) {
 		{"a write that survived", 2, func(s story) { lost(s, 1500, nil); s.get(plain, 3000, 0) }},
 		{"a loss on another shard", 2, func(s story) { lost(s, 500, func(int) bool { return false }); s.get(plain, 3000, 0) }},
 
-		{"cut off, and the origin fails", none, func(s story) { cutOff(s); s.failLoad(forgiving, 4000); s.fetch(forgiving, 4000, 0, true) }},
-		{"the same, not marked", 2, func(s story) { cutOff(s); s.failLoad(forgiving, 4000); s.fetch(forgiving, 4000, 0, false) }},
-		{"only cut off", 2, func(s story) { cutOff(s); s.fetch(forgiving, 4000, 0, true) }},
-		{"only the origin fails", 2, func(s story) { key(s); s.failLoad(forgiving, 4000); s.fetch(forgiving, 4000, 0, true) }},
+		{"cut off, and the origin fails", none, func(s story) { cutOff(s); s.failLoad(forgiving, 4000); s.fetch(forgiving, 4000, true) }},
+		{"the same, not marked", 2, func(s story) { cutOff(s); s.failLoad(forgiving, 4000); s.fetch(forgiving, 4000, false) }},
+		{"only cut off", 2, func(s story) { cutOff(s); s.fetch(forgiving, 4000, true) }},
+		{"only the origin fails", 2, func(s story) { key(s); s.failLoad(forgiving, 4000); s.fetch(forgiving, 4000, true) }},
 
 		{"within TTL", none, func(s story) { s.get(plain, 10_000, 0) }},
 		{"past TTL", 4, func(s story) { s.get(plain, 10_002, 0) }},
-		{"within the stale window", none, func(s story) { s.fetch(revalidating, 15_000, 0, true) }},
-		{"stale, and not marked", 4, func(s story) { s.fetch(revalidating, 10_002, 0, false) }},
-		{"past the stale window", 4, func(s story) { s.fetch(revalidating, 15_002, 0, true) }},
+		{"within the stale window", none, func(s story) { s.fetch(revalidating, 15_000, true) }},
+		{"stale, and not marked", 4, func(s story) { s.fetch(revalidating, 10_002, false) }},
+		{"past the stale window", 4, func(s story) { s.fetch(revalidating, 15_002, true) }},
 		{"waited for a slow load", none, func(s story) { s.Read(Read{Call: ms(19_000), Return: ms(20_001), Value: loaded(0, 20_000)}) }},
 		{"past MaxAge", 4, func(s story) { s.Read(Read{Call: ms(1002), Value: loaded(0, 1), MaxAge: time.Second}) }},
 
