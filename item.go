@@ -25,13 +25,14 @@ type item[K comparable, V any] struct {
 	extra      *extra
 	value      V
 
-	through     atomic.Uint64 // no Clear or tag up to this counter has reached it
-	nextRefresh atomic.Int64  // before this, no read asks for a refresh
-	loadedAt    clock.Time
-	expiresAt   clock.Time
-	keepUntil   clock.Time // in the local tier
-	loadMillis  uint32
-	size        uint32
+	through      atomic.Uint64 // no Clear or tag up to this counter has reached it
+	nextRefresh  atomic.Int64  // before this, no read asks for a refresh
+	excusedUntil atomic.Int64  // before this, it may stand in for a load that would be refused
+	loadedAt     clock.Time
+	expiresAt    clock.Time
+	keepUntil    clock.Time // in the local tier
+	loadMillis   uint32
+	size         uint32
 }
 
 // extra holds what most items do not have.

@@ -73,7 +73,7 @@ func (c *Cache[K, V]) ride(ctx context.Context, r *request[K, V], s seat[K, V], 
 	}
 	var timeout <-chan time.Time
 	if !s.leads { // the flight itself keeps to its leader's time
-		timer := time.NewTimer(r.waitUntil.Sub(c.clock.Now()))
+		timer := time.NewTimer(max(r.waitUntil.Sub(c.clock.Now()), 1))
 		defer timer.Stop()
 		timeout = timer.C
 	}

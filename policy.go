@@ -42,7 +42,7 @@ type Policy struct {
 	// minute, or TTL if that is less; may be Off.
 	NotFoundTTL time.Duration
 	// LeaseTTL is how long the fleet waits for a holder that has died. A living
-	// one renews at a third of it. Default 3 s; at least 10 ms.
+	// one renews at a third of it. Default 3 s; from 10 ms to an hour.
 	LeaseTTL time.Duration
 	// LoadTimeout bounds a call of the loader, and the wait for a turn to make
 	// it. Default 10 s.

@@ -10,6 +10,7 @@ import (
 	"github.com/seawall/seawall/internal/clock"
 	"github.com/seawall/seawall/internal/entry"
 	"github.com/seawall/seawall/internal/nest"
+	"github.com/seawall/seawall/internal/policy"
 )
 
 // team is the flights that one call began. One goroutine takes them through their
@@ -38,11 +39,7 @@ const (
 	landed
 )
 
-const (
-	pollEvery = 250 * time.Millisecond
-	// maxLease tells a lease from garbage that would block a key for ever.
-	maxLease = 24 * time.Hour
-)
+const pollEvery = 250 * time.Millisecond
 
 // plan sets a new flight's first stage from what its leader saw.
 func (c *Cache[K, V]) plan(f *flight[K, V], r *request[K, V]) {
@@ -134,7 +131,7 @@ func (c *Cache[K, V]) observe(f *flight[K, V], raw string, p permit, tick uint64
 func (c *Cache[K, V]) decide(f *flight[K, V], seen entry.Header, invalidatedAt int64, old *item[K, V], now clock.Time) {
 	f.seen, f.invalidatedAt, f.old, f.blind, f.next = seen, invalidatedAt, old, false, claiming
 	left := seen.Until - c.clock.Earliest(now)
-	if left <= 0 || left > maxLease.Milliseconds() || seen.LeaseCounter < c.view.Floor() {
+	if left <= 0 || left > 2*policy.LongestLease.Milliseconds() || seen.LeaseCounter < c.view.Floor() {
 		return // no lease, or one that has lapsed or that a Clear has voided
 	}
 	switch {
@@ -230,7 +227,7 @@ func (c *Cache[K, V]) sleep(t *team, flights []*flight[K, V]) {
 	for _, f := range flights {
 		until = min(until, f.waitUntil, now.Add(millis(f.seen.Until-c.clock.Earliest(now))))
 	}
-	timer := time.NewTimer(until.Sub(now))
+	timer := time.NewTimer(max(until.Sub(now), 1))
 	defer timer.Stop()
 	all := false
 	select {

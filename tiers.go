@@ -2,7 +2,6 @@ package seawall
 
 import (
 	"context"
-	"errors"
 
 	"github.com/seawall/seawall/internal/backend"
 	"github.com/seawall/seawall/internal/clock"
@@ -23,7 +22,8 @@ func (c *Cache[K, V]) askLocal(r *request[K, V]) bool {
 	if r.rounds > 0 {
 		now = c.clock.Now()
 	}
-	return c.serve(r, c.usableLocal(r.key, r.id.Hash, now), SourceLocal, now)
+	it := c.usableLocal(r.key, r.id.Hash, now)
+	return it != nil && (c.serve(r, it, SourceLocal, now) || c.serveExcused(r, it, now))
 }
 
 // usableLocal returns the key's local item if no invalidation older than MaxLag
@@ -125,37 +125,6 @@ func (c *Cache[K, V]) noteLook(raw string) {
 		c.missStreak.Store(0)
 	} else if raw == "" && streak < blindAfter {
 		c.missStreak.Add(1)
-	}
-}
-
-// askForStale replaces a failure with a value inside the StaleIfError window. It
-// looks again, since the value may have been invalidated while the load ran.
-func (c *Cache[K, V]) askForStale(ctx context.Context, failed ...*request[K, V]) {
-	rules := c.rules.Load()
-	if rules.StaleIfError <= 0 {
-		return
-	}
-	var wanting []*request[K, V]
-	for _, r := range failed {
-		if r.need.purpose == reading && errors.Is(r.err, ErrUnavailable) {
-			wanting = append(wanting, r)
-		}
-	}
-	looks := c.lookAt(ctx, len(wanting), func(i int) backend.Key { return wanting[i].id })
-	now := c.clock.Now()
-	for i, r := range wanting {
-		var it *item[K, V]
-		source := SourceRedis
-		if l := looks[i]; l.err == nil {
-			section, _ := entry.Find(l.raw, c.fingerprint)
-			it = c.open(r.key, r.id.Hash, &section, l.permit, true, now)
-		} else if ctx.Err() == nil { // cut off: the one case that MaxLag does not bound
-			it, source = c.validLocal(r.key, r.id.Hash), SourceLocal
-		}
-		if it != nil && c.meets(it, r.need, r.start) && it.within(rules, rules.StaleIfError, now) && (source == SourceRedis || !it.absent) {
-			r.item, r.source, r.answeredAt, r.err = it, source, now, nil
-			r.stale = source == SourceLocal || !it.within(rules, 0, now)
-		}
 	}
 }
 

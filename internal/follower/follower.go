@@ -112,13 +112,8 @@ func (f *Follower) AwaitTrust(ctx context.Context, view *control.View) bool {
 	if f.failing.Load() {
 		return view.Trusted(f.config.Clock.Now())
 	}
-	return f.await(ctx, func() bool {
-		trusted := view.Trusted(f.config.Clock.Now())
-		if !trusted {
-			f.CheckNow()
-		}
-		return trusted
-	})
+	f.CheckNow()
+	return f.await(ctx, func() bool { return view.Trusted(f.config.Clock.Now()) })
 }
 
 // AwaitPosition reports whether the log has been applied up to a position.

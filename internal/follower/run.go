@@ -204,6 +204,8 @@ func (f *Follower) redeem() {
 		f.synced.Store(int64(g.sent))
 		if f.config.Clock.Now() < until {
 			f.failing.Store(false)
+		} else {
+			f.CheckNow()
 		}
 	}
 }

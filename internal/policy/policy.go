@@ -16,6 +16,9 @@ const (
 	// Forever is a stale window with no end.
 	Forever time.Duration = math.MaxInt64
 
+	// LongestLease tells a lease from garbage that would block a key for ever.
+	LongestLease = time.Hour
+
 	// longest keeps sums of settings far from overflow.
 	longest = 10 * 365 * 24 * time.Hour
 	// shortestLease leaves time for a renewal.
@@ -74,6 +77,9 @@ func (p Policy) validateFields() error {
 	number("EarlyRefresh", p.EarlyRefresh, 100)
 	duration("NotFoundTTL", p.NotFoundTTL, time.Millisecond, Off)
 	duration("LeaseTTL", p.LeaseTTL, shortestLease)
+	if p.LeaseTTL > LongestLease {
+		errs = append(errs, fmt.Errorf("Policy.LeaseTTL is %v, and must be at most %v", p.LeaseTTL, LongestLease))
+	}
 	duration("LoadTimeout", p.LoadTimeout, time.Millisecond)
 	duration("WaitTimeout", p.WaitTimeout, time.Millisecond, Off)
 	number("MaxConcurrentLoads", float64(p.MaxConcurrentLoads), math.MaxInt32)

@@ -209,7 +209,7 @@ func (w *Writer) Flush(ctx context.Context) (failure error) {
 
 // retry delivers pending changes, and watches the journal, until the Writer ends.
 func (w *Writer) retry() {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(w.config.VerifyEvery)
 	defer timer.Stop()
 	for pause := firstRetry; w.ctx.Err() == nil; {
 		if err := w.Flush(w.ctx); err != nil {

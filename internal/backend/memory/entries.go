@@ -153,6 +153,12 @@ func (s *Server) swap(step backend.Swap) backend.Reply {
 	if own.Has(entry.Watched) {
 		ttl = max(ttl, backend.WatchedGrace.Milliseconds())
 	}
+	if exists && step.Step != backend.Commit && step.Step != backend.Remove { // only the header changes
+		whole = strings.Replace(raw, own.Encode(), next.Encode(), 1)
+	}
+	if step.Step == backend.Watch {
+		ttl = s.entries[step.Key.Name].expires - s.millis()
+	}
 	s.put(step.Key.Name, whole, ttl)
 	return reply
 }

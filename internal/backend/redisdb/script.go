@@ -15,6 +15,7 @@ var sources embed.FS
 var (
 	swapScript    = newScript("swap")
 	buryScript    = newScript("bury")
+	witnessScript = newScript("witness")
 	appendScript  = newScript("common", "log", "append")
 	checkScript   = newScript("common", "log", "check")
 	blobScript    = newScript("common", "blob")

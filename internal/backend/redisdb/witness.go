@@ -2,7 +2,6 @@ package redisdb
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -39,6 +38,11 @@ func (w *witness) update(found, left string) bool {
 	return lost
 }
 
+// rewrite returns a command that sets the witness, unless value is empty.
+func (w *witness) rewrite(ctx context.Context, value string) *redis.StringCmd {
+	return redis.NewStringCmd(ctx, witnessScript.args([]string{w.key}, value, witnessLife.Milliseconds())...)
+}
+
 // oath is the rewriting of a witness at the end of an errand.
 type oath struct {
 	witness *witness
@@ -56,8 +60,7 @@ func (db *DB) swear(ctx context.Context, e *errand, durable bool) *oath {
 		return nil
 	}
 	value := strconv.FormatUint(rand.Uint64(), 36)
-	command := redis.NewStringCmd(ctx, "set", w.key, value, "px", witnessLife.Milliseconds(), "get")
-	return &oath{witness: w, errand: e, value: value, command: command}
+	return &oath{witness: w, errand: e, value: value, command: w.rewrite(ctx, value)}
 }
 
 // broken reports whether the oath found earlier writes undone.
@@ -65,11 +68,12 @@ func (o *oath) broken() bool {
 	if o.errand.err != nil {
 		return false
 	}
+	o.witness.written = time.Now()
 	found, err := o.command.Result()
-	if err != nil && !errors.Is(err, redis.Nil) {
+	if err != nil { // nothing vouches for this write, so the next look must fail
+		o.witness.value = o.value
 		return false
 	}
-	o.witness.written = time.Now()
 	return o.witness.update(found, o.value)
 }
 

@@ -2,7 +2,6 @@ package redisdb
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -151,11 +150,13 @@ func (db *DB) Verify(ctx context.Context) (lost bool, err error) {
 		n, failure := db.route(ctx, w.key)
 		var found string
 		if failure == nil {
+			command := w.rewrite(ctx, "")
 			found, failure = call(ctx, n, w.key, db.timeout, func(ctx context.Context) (string, error) {
-				return db.client.GetEx(ctx, w.key, witnessLife).Result()
+				_ = db.send(ctx, command) // the command holds the error
+				return command.Result()
 			})
 		}
-		if failure == nil || errors.Is(failure, redis.Nil) {
+		if failure == nil {
 			left := found
 			if time.Since(w.written) >= backend.VerifyWindow {
 				left = ""
