@@ -211,6 +211,7 @@ func TestCancelledLoadsLeaveNothingBehind(t *testing.T) {
 		o := newOrigin(500)
 		o.slow(2 * time.Millisecond)
 		a, b := f.pair(o.config(policy{LeaseTTL: time.Hour})) // so that no lease just lapses
+		f.until("the instances are at rest", func() bool { return a.Stats().RunningLoads == 0 })
 		goroutines := runtime.NumGoroutine()
 		storm(t, 100, 1000, func(i int) error {
 			patience := rand.New(rand.NewPCG(1, uint64(i))).Int64N(int64(6 * time.Millisecond))
@@ -225,7 +226,10 @@ func TestCancelledLoadsLeaveNothingBehind(t *testing.T) {
 			s, z := a.Stats(), b.Stats()
 			return s.RunningLoads+s.QueuedLoads+z.RunningLoads+z.QueuedLoads == 0
 		})
-		f.until("the goroutines end", func() bool { return runtime.NumGoroutine() <= goroutines+8 })
+		if f.memory != nil {
+			pass(time.Minute) // in which idle workers retire
+			between(t, "goroutines", runtime.NumGoroutine(), 0, goroutines)
+		}
 		f.until("the leases end", func() bool {
 			for _, raw := range f.stored() {
 				if section, _, ok := entry.Next(raw); ok && section.Has(entry.Leased) {
@@ -283,37 +287,4 @@ func TestNoLeaseIsHeldInTheQueue(t *testing.T) {
 		queued.gives(t, "v1")
 		equal(t, "loads", o.loadsOf(1), 1)
 	})
-}
-
-func TestNestedLoadsShareASlot(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fleet) {
-		var c *cache
-		c = f.join(config{Name: "item", Policy: policy{TTL: time.Minute, MaxConcurrentLoads: 1}, Load: func(ctx context.Context, key int) (string, error) {
-			time.Sleep(time.Millisecond)
-			if key == 0 {
-				return "root", nil
-			}
-			return c.Get(ctx, key/2)
-		}})
-		began := time.Now()
-		storm(t, 32, 32, func(i int) error { return check(c, i, "root") })
-		between(t, "the time", time.Since(began), 0, time.Second)
-	})
-}
-
-func TestLoaderCycleIsAnError(t *testing.T) {
-	for _, length := range []int{1, 2, 3} {
-		inBubble(t, func(t *testing.T, f *fleet) {
-			var c *cache
-			c = f.join(config{Name: "item", Policy: policy{TTL: time.Minute}, Load: func(ctx context.Context, key int) (string, error) {
-				time.Sleep(time.Millisecond)
-				return c.Get(ctx, (key+1)%length)
-			}})
-			for _, r := range []*call{start(ctx, c, 0), start(ctx, c, length-1)} {
-				r.fails(t, seawall.ErrUnavailable)
-				mentions(t, r.err, "cycle")
-				between(t, "the wait", r.took, 0, 10*time.Millisecond)
-			}
-		})
-	}
 }

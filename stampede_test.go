@@ -172,3 +172,11 @@ func TestDenialTouchesNoNetwork(t *testing.T) {
 		equal(t, "denials", c.Stats().BloomDenials, 1000)
 	})
 }
+
+func TestBusyGuardCausesNoSecondLoad(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fleet) {
+		o, caches := expired(t, f, 100, policy{MaxConcurrentLoads: 2})
+		storm(t, 400, 400, func(i int) error { return check(caches[i%4], i/4, "v2") })
+		equal(t, "loads after expiry", o.loads()-100, 100)
+	})
+}
