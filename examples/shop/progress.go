@@ -32,7 +32,7 @@ func (p *progress) show(doing string) {
 	case doing == "":
 	case p.terminal:
 		p.spinner = progressbar.NewOptions(-1, progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(doing),
-			progressbar.OptionSpinnerType(14), progressbar.OptionClearOnFinish())
+			progressbar.OptionSpinnerType(14), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true))
 	default:
 		fmt.Fprintln(p.out, "...", doing)
 	}

@@ -219,7 +219,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 	for _, c := range badRequests {
 		s.expect(c.request, c.status, c.names)
 	}
-	r, w := httptest.NewRequest("PUT", "/products/1/price", strings.NewReader(`{"price_cents": 1}`)), httptest.NewRecorder()
+	r, w := httptest.NewRequest(http.MethodPut, "/products/1/price", strings.NewReader(`{"price_cents": 1}`)), httptest.NewRecorder()
 	r.Header.Set("Sec-Fetch-Site", "cross-site")
 	if s.handler.ServeHTTP(w, r); w.Code != http.StatusForbidden {
 		t.Errorf("a write from another site got %d", w.Code)
@@ -236,7 +236,7 @@ func FuzzBody(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		var p catalog.Product
-		if err := decode(httptest.NewRequest("POST", "/", strings.NewReader(body)), &p); err != nil {
+		if err := decode(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)), &p); err != nil {
 			if status, _ := explain(err); status/100 != 4 {
 				t.Errorf("%d for %v", status, err)
 			}

@@ -101,55 +101,75 @@ func (d *demo) run(ctx context.Context, out io.Writer) (results map[string][]Row
 
 	d.writeIntroduction(out)
 	results = map[string][]Row{}
-	for _, s := range d.sizes.scenarios() {
-		if len(d.Only) > 0 && !slices.Contains(d.Only, s.name) {
-			continue
-		}
-		if results[s.name], err = d.compare(ctx, s); err != nil {
-			return nil, fmt.Errorf("%s: %w", s.name, cmp.Or(ctx.Err(), err))
+	for _, round := range d.rounds() {
+		rows, err := d.compare(ctx, round)
+		if err != nil {
+			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 		d.progress("")
-		writeRows(out, s, results[s.name])
+		for i, s := range round {
+			results[s.name] = slices.Concat(rows[i][:]...)
+			writeRows(out, s, results[s.name])
+		}
 	}
 	fmt.Fprint(out, legend)
 	return results, nil
 }
 
-// compare runs a scenario for both sides.
-func (d *demo) compare(ctx context.Context, s scenario) ([]Row, error) {
+// rounds returns the chosen scenarios: each in a round of its own, but the paced
+// ones together.
+func (d *demo) rounds() (rounds [][]scenario) {
+	for _, s := range d.sizes.scenarios() {
+		switch last := len(rounds) - 1; {
+		case len(d.Only) > 0 && !slices.Contains(d.Only, s.name):
+		case s.paced && last >= 0 && rounds[last][0].paced:
+			rounds[last] = append(rounds[last], s)
+		default:
+			rounds = append(rounds, []scenario{s})
+		}
+	}
+	return rounds
+}
+
+// compare returns the rows of each scenario of a round, for each side.
+func (d *demo) compare(ctx context.Context, round []scenario) ([][2][]Row, error) {
 	products := smallShop
-	if s.filtered {
+	if round[0].filtered {
 		products = d.sizes.products
 	}
 	if products > d.seeded {
-		d.progress(fmt.Sprintf("%s: creating %s products", s.name, count(products)))
+		d.progress("creating " + count(products) + " products")
 		if err := d.db.Seed(ctx, int64(d.seeded+1), int64(products)); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("creating the products: %w", err)
 		}
 		d.seeded = products
 	}
 
-	var rows [2][]Row
+	rows := make([][2][]Row, len(round))
 	group, ctx := errgroup.WithContext(ctx)
-	if s.paced {
-		d.progress(fmt.Sprintf("%s: both sides, for %v", s.name, d.sizes.outage))
+	if round[0].paced {
+		d.progress(fmt.Sprintf("an outage of %v, on both sides at once", d.sizes.outage))
 	} else {
-		group.SetLimit(1) // each has the processors to itself
+		group.SetLimit(1) // each side has the processors to itself
 	}
-	for i, side := range []string{Plain, Seawall} {
-		group.Go(func() error {
-			if !s.paced {
-				d.progress(s.name + ": " + side)
-			}
-			f, err := d.newFleet(s, side)
-			if err == nil {
-				rows[i], err = s.run(ctx, f)
-			}
-			return errors.Join(err, f.close())
-		})
+	for i, s := range round {
+		for j, side := range []string{Plain, Seawall} {
+			group.Go(func() error {
+				if !s.paced {
+					d.progress(s.name + ": " + side)
+				}
+				f, err := d.newFleet(s, side)
+				if err == nil {
+					rows[i][j], err = s.run(ctx, f)
+				}
+				if err = errors.Join(err, f.close()); err != nil {
+					return fmt.Errorf("%s, %s: %w", s.name, side, err)
+				}
+				return nil
+			})
+		}
 	}
-	err := group.Wait()
-	return slices.Concat(rows[:]...), err
+	return rows, group.Wait()
 }
 
 func (d *demo) progress(doing string) {

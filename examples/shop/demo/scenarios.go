@@ -30,7 +30,7 @@ type scenario struct {
 	queryTime   time.Duration
 	filtered    bool // it needs every product, and the Bloom filter
 	freezes     bool // it cuts the link to Redis
-	paced       bool // its readers mostly rest, so both sides can run at once
+	paced       bool // its readers mostly rest, so it can run beside others
 }
 
 func (z sizes) scenarios() []scenario {
