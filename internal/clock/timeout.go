@@ -36,17 +36,22 @@ func AfterFunc(limit time.Duration, expired func()) *Timeout {
 func (t *Timeout) Start(limit time.Duration, expired func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.expired, t.limit, t.due, t.extensions = expired, limit, time.Now().Add(limit), 0
-	if t.armedFor.IsZero() || t.armedFor.After(t.due) {
+	now := time.Now()
+	t.expired, t.limit, t.due, t.extensions = expired, limit, now.Add(limit), 0
+	if t.armedFor.IsZero() || t.armedFor.Sub(now) > limit/4 {
 		t.arm()
 	}
 }
 
+// arm has the timer fire on the way too, or a stall that ended just before the
+// limit would have used it up unseen.
 func (t *Timeout) arm() {
-	if t.armedFor = t.due; t.timer == nil {
-		t.timer = time.AfterFunc(time.Until(t.due), t.fire)
+	now := time.Now()
+	wait := max(min(t.due.Sub(now), t.limit/4), 1)
+	if t.armedFor = now.Add(wait); t.timer == nil {
+		t.timer = time.AfterFunc(wait, t.fire)
 	} else {
-		t.timer.Reset(time.Until(t.due))
+		t.timer.Reset(wait)
 	}
 }
 
@@ -83,18 +88,19 @@ func (t *Timeout) fire() {
 func (t *Timeout) take() func() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	expired, late := t.expired, time.Since(t.due)
-	switch t.armedFor = (time.Time{}); {
-	case expired == nil:
-	case late < 0:
-		t.arm()
-	case late > t.limit/10 && t.extensions < maxExtensions:
-		t.extensions++
-		t.due = time.Now().Add(t.limit / 2)
-		t.arm()
-	default:
-		t.expired = nil
-		return expired
+	expired, now, armedFor := t.expired, time.Now(), t.armedFor
+	if t.armedFor = (time.Time{}); expired == nil {
+		return nil
 	}
-	return nil
+	stalled := !armedFor.IsZero() && now.Sub(armedFor) > t.limit/10
+	if later := now.Add(t.limit / 2); stalled && later.After(t.due) && t.extensions < maxExtensions {
+		t.due = later
+		t.extensions++
+	}
+	if now.Before(t.due) {
+		t.arm()
+		return nil
+	}
+	t.expired = nil
+	return expired
 }
