@@ -57,7 +57,7 @@ function showTiles(f) {
     tile("Reads a second", number(f.PerSecond.Reads)),
     tile("Hit ratio", hitRatio(f)),
     tile("Origin loads a second", number(f.PerSecond.Loads), f.PerSecond.LoadErrors > 0 ? "bad" : ""),
-    tile("Loads running / queued", `${number(f.RunningLoads)} / ${number(f.QueuedLoads)}`, f.QueuedLoads > 0 ? "warn" : ""),
+    tile("Running / queued loads", `${number(f.RunningLoads)} / ${number(f.QueuedLoads)}`, f.QueuedLoads > 0 ? "warn" : ""),
     tile("Stale answers", percent(f.PerSecond.StaleAnswers / f.PerSecond.Reads)),
     tile("Pending invalidations", number(f.PendingInvalidations), f.PendingInvalidations > 0 ? "bad" : ""));
 }
@@ -149,10 +149,10 @@ async function poll() {
       setState("bad", "Redis is unreachable", data.Error);
     } else {
       if (!data.Instances) throw new Error(`It answered with status ${response.status}`);
-      // Until every instance has rates, a sum would be drawn as a dip that never was.
-      const starting = data.Measuring && !samples.at(-1)?.figures;
+      // The first look has no rates, and would be drawn as a dip that never was.
+      const starting = data.Measuring && !samples.at(-1)?.figures && data.PerSecond.Reads === 0;
       const kept = ({PerSecond, LoadTime}) => ({PerSecond, LoadTime});
-      if (!starting || data.PerSecond.Reads > 0 && latest?.Measuring) figures = new Map([["", kept(data)], ...data.Caches.map(c => [c.Name, kept(c)])]);
+      if (!starting) figures = new Map([["", kept(data)], ...data.Caches.map(c => [c.Name, kept(c)])]);
       latest = {...data, seen: Date.now()};
       setState(figures ? "good" : "warn", figures ? "Live" : "Measuring");
     }

@@ -106,14 +106,13 @@ func (o *outcome) want(code int, texts ...string) *outcome {
 	return o
 }
 
-func (o *outcome) never(texts ...string) *outcome {
+func (o *outcome) never(texts ...string) {
 	o.tb.Helper()
 	for _, text := range texts {
 		if strings.Contains(o.all(), text) {
 			o.tb.Fatalf("the output has %q:\n%q", text, o.all())
 		}
 	}
-	return o
 }
 
 func (o *outcome) await(text string) {

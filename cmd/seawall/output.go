@@ -76,20 +76,20 @@ func toJSON(value any) string {
 	return out.String()
 }
 
-// terminalSize reports false if w is no terminal.
-func terminalSize(w io.Writer) (width, height int, ok bool) {
+// terminalHeight reports false if w is no terminal.
+func terminalHeight(w io.Writer) (height int, ok bool) {
 	file, ok := w.(*os.File)
 	if !ok {
-		return 0, 0, false
+		return 0, false
 	}
 	width, height, err := term.GetSize(int(file.Fd()))
-	return width, height, err == nil && width > 0 && height > 0
+	return height, err == nil && width > 0 && height > 0
 }
 
 // progress shows long work on standard error: as a bar on a terminal, and otherwise
 // as a line every few seconds. A total of -1 is unknown.
 func (a *app) progress(what string, total int) (update func(done int), finish func()) {
-	if _, _, ok := terminalSize(a.stderr); ok {
+	if _, ok := terminalHeight(a.stderr); ok {
 		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription(what),
 			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		return func(done int) { _ = bar.Set(done) }, func() { _, _ = bar.Exit(), bar.Clear() }

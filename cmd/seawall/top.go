@@ -36,7 +36,7 @@ func (a *app) topCommand() *cobra.Command {
 
 // top goes on through an outage. With a count, it fails if the last look did.
 func (s *session) top(ctx context.Context, count uint) error {
-	_, _, live := terminalSize(s.stdout)
+	_, live := terminalHeight(s.stdout)
 	if live = live && !s.json && count == 0; live {
 		fmt.Fprint(s.stdout, enterScreen)
 		defer fmt.Fprint(s.stdout, leaveScreen)
@@ -82,7 +82,7 @@ func (s *session) redraw(describe func(*text)) error {
 	var t text
 	describe(&t)
 	lines := strings.Split(t.String(), "\n")
-	if _, height, ok := terminalSize(s.stdout); ok && len(lines) > height {
+	if height, ok := terminalHeight(s.stdout); ok && len(lines) > height {
 		lines = append(lines[:height-1], fmt.Sprintf("... and %d more lines", len(lines)-height))
 	}
 	return s.write(home + eraseLine + strings.Join(lines, "\n"+eraseLine) + eraseRest)

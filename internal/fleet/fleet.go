@@ -62,7 +62,7 @@ type Cache struct {
 	FleetDegraded bool
 	Overrides     map[string]string
 	Bloom         *seawall.BloomStats // the fullest copy; Ready only if all are
-	HotKeys       []HotKey            // hottest first
+	HotKeys       []HotKey            // hottest first, down to one read a second
 }
 
 // HotKey is a key, as Quote writes it, and its reads a second in the whole fleet.

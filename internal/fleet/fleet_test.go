@@ -113,7 +113,7 @@ func TestCachesAreMerged(t *testing.T) {
 		s.publish("a", 1, seawall.Stats{LoadTime: loads(0, 1000)})
 		s.publish("b", 1, seawall.Stats{})
 		s.look(0, 0)
-		s.publish("a", 2, seawall.Stats{LoadTime: loads(80, 1000), Bloom: &seawall.BloomStats{Ready: true, Fill: 0.4}}, hot("x", 5), hot("\x1b", 4))
+		s.publish("a", 2, seawall.Stats{LoadTime: loads(80, 1000), Bloom: &seawall.BloomStats{Ready: true, Fill: 0.4}}, hot("x", 5), hot("cold", 0.2), hot("\x1b", 4))
 		s.publish("b", 2, seawall.Stats{LoadTime: loads(0, 20), Bloom: &seawall.BloomStats{}, Breaker: "open"}, hot("\x1b", 4))
 		s.send("c", "{")
 		s.send("d", `{"Format":2}`)

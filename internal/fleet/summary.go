@@ -116,7 +116,9 @@ func (s *summary) finish(unreadable int) *Snapshot {
 		c := s.caches[name]
 		c.LoadTime = c.durations.latency()
 		for key, rate := range c.hot {
-			c.HotKeys = append(c.HotKeys, HotKey{Quote(key), rate})
+			if rate >= 1 { // the rest were sampled once by chance
+				c.HotKeys = append(c.HotKeys, HotKey{Quote(key), rate})
+			}
 		}
 		slices.SortFunc(c.HotKeys, func(a, b HotKey) int {
 			return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key))

@@ -65,7 +65,7 @@ func Parse(raw string, files TLSFiles) (*Target, error) {
 		}
 	}
 	if err != nil && strings.Contains(strings.ToLower(u.RawQuery), "password") {
-		return nil, errors.New("the Redis URL has a bad option or database number: percent-encode any & in the password, and give password= only with master_name=")
+		return nil, errors.New("the Redis URL has a bad option or database number: percent-encode any & in the password, and use the password option only with master_name")
 	} else if err != nil {
 		return nil, fmt.Errorf("the Redis URL is not valid: %w", err)
 	}
