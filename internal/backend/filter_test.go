@@ -49,9 +49,9 @@ func (r *rig) finish(header string) bool {
 	return r.build(backend.BuildStep{Action: backend.Finish, Header: header, Offset: filterBytes}) == header
 }
 
-func (r *rig) emptyFilter(id uint64, live string) string {
+func (r *rig) emptyFilter(id uint64) string {
 	r.t.Helper()
-	header := r.begin(id, live)
+	header := r.begin(id, "")
 	same(r.t, "the build succeeds", r.upload(header, 0, bitmap()) && r.finish(header), true)
 	return header
 }
@@ -88,7 +88,7 @@ func buildingAFilter(r *rig) {
 	gotHeader, got := r.blob(backend.FilterBlob, filterBytes)
 	same(r.t, "header", gotHeader, header)
 	same(r.t, "the bits are where Go looks for them", got, want)
-	asked := append(known, hashes(600, 4)...)
+	asked := slices.Concat(known, hashes(600, 4))
 	for i, denied := range r.denies(asked...) {
 		unset := false
 		for j := range filterHashes {
@@ -146,11 +146,11 @@ func aBuildEnds(r *rig) {
 	testserver.Eventually(r.t, "the build to lapse", func() bool { return !r.status().Building })
 	gone("its TTL", building)
 
-	building = r.begin(3, r.emptyFilter(2, ""))
+	building = r.begin(3, r.emptyFilter(2))
 	r.announce(backend.Clear, 0)
 	gone("Clear", building)
 
-	live := r.emptyFilter(4, "")
+	live := r.emptyFilter(4)
 	building = r.begin(5, live)
 	first, _ := backend.ParseFilter(live)
 	r.build(backend.BuildStep{Action: backend.Discard, Header: backend.Filter{BegunAt: first.BegunAt - 1}.Encode()})

@@ -163,7 +163,7 @@ func FuzzEntry(f *testing.F) {
 		for _, s := range entry.Sections(raw) {
 			again += s.Encode() + s.Body
 			if tags, payload, ok := s.Content(); ok && (tags.Len() > 0 || !s.Has(entry.Tagged)) {
-				same(t, "section", s.Header.Section(tags, payload), s.Encode()+s.Body)
+				same(t, "section", s.Section(tags, payload), s.Encode()+s.Body)
 			}
 			if found, _ := entry.Find(raw, s.Fingerprint); found.Fingerprint != s.Fingerprint {
 				t.Errorf("Find misses fingerprint %x", s.Fingerprint)

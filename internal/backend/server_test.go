@@ -62,7 +62,7 @@ func entriesExpireWithTheirLastSection(r *rig) {
 	r.swap(key, backend.Remove, lease.Token, lease.Encode())
 	same(r.t, "after Remove", hours(), 1)
 
-	r.emptyFilter(1, "")
+	r.emptyFilter(1)
 	same(r.t, "the live filter's expiry", r.eval(r.names(":*:filter:c")[0], "return redis.call('PTTL', KEYS[1])"), -1)
 }
 
@@ -78,7 +78,7 @@ func useEverything(r *rig) {
 	r.announce(backend.Clear, 0)
 	r.announce(backend.Tags, 1)
 	same(r.t, "records", len(r.records(status.Head)), 2)
-	live := r.emptyFilter(1, "")
+	live := r.emptyFilter(1)
 	r.begin(2, live)
 	same(r.t, "Denies", r.denies(1), []bool{true})
 	header, _ := r.blob(backend.FilterBlob, 8)

@@ -249,10 +249,11 @@ func TestAStalledProcessIsNotTakenForAnOutage(t *testing.T) {
 	lines := bufio.NewReader(output)
 	before, err := lines.ReadString('\n')
 	must(t, err)
-	for range 3 {
+	// Some end just as RedisTimeout does, and the last is past MaxLag and every timeout.
+	for _, millis := range []time.Duration{980, 990, 1020, 2100, 3000} {
 		time.Sleep(500 * time.Millisecond)
 		must(t, child.Process.Signal(syscall.SIGSTOP))
-		time.Sleep(2 * time.Second) // past RedisTimeout and MaxLag
+		time.Sleep(millis * time.Millisecond)
 		must(t, child.Process.Signal(syscall.SIGCONT))
 	}
 	time.Sleep(500 * time.Millisecond)

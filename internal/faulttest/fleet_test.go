@@ -261,6 +261,19 @@ func awaitSharing(a, b *instance) {
 	})
 }
 
+// wantOneLoadPerMaxLag reads a key many times while Redis cannot store it.
+func (in *instance) wantOneLoadPerMaxLag(key string) {
+	in.t.Helper()
+	began, before := time.Now(), in.origin.loads.Load()
+	for range 30 {
+		in.want(1, key)
+		time.Sleep(maxLag / 20)
+	}
+	if n, took := in.origin.loads.Load()-before, time.Since(began); n > 1+int64(took/maxLag) {
+		in.t.Errorf("%q was loaded %d times in %v", key, n, took)
+	}
+}
+
 // wantNoLoads fails the test if do reaches the origin.
 func wantNoLoads(t *testing.T, o *origin, do func()) {
 	t.Helper()

@@ -69,6 +69,7 @@ func TestAnOutageCostsOneTimeout(t *testing.T) {
 	if slow > 1 {
 		t.Errorf("%d reads waited for the timeout, want one", slow)
 	}
+	a.wantOneLoadPerMaxLag("hot")
 	if breakers := a.store.Stats().RedisBreakers; !breakers[server.Addr] {
 		t.Errorf("breakers are %v, want that of %s open", breakers, server.Addr)
 	}

@@ -21,7 +21,7 @@ func TestOutOfMemory(t *testing.T) {
 	must(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())
 	time.Sleep(2 * maxLag)
 	wantNoLoads(t, o, func() { b.want(1, "hit") })
-	a.want(1, numbered("cold", 10)...)
+	a.wantOneLoadPerMaxLag("cold")
 	must(t, a.change("k"))
 	o.bump("tagged")
 	must(t, a.InvalidateTags(ctx, "tag:tagged"))
@@ -61,12 +61,15 @@ func TestAServerThatRefusesWrites(t *testing.T) {
 				t.Errorf("the error does not give the cause: %v", err)
 			}
 			a.want(2, "k")
-			time.Sleep(maxLag)
-			b.want(2, "k") // such a server vouches for nothing
+			if reply == "READONLY" { // a replica vouches for nothing
+				time.Sleep(maxLag)
+				b.want(2, "k")
+			}
 
 			must(t, admin.Do(ctx, accept...).Err())
 			a.awaitDelivery()
 			awaitSharing(a, b)
+			time.Sleep(maxLag)
 			b.want(2, "k")
 		})
 	}
