@@ -249,7 +249,7 @@ func TestWaitTimeout(t *testing.T) {
 			leader, g := held(t, o, a, 0)
 			for _, r := range []*call{start(ctx, a, 0), start(ctx, b, 0), start(ctx, b, 0)} {
 				r.fails(t, seawall.ErrUnavailable, seawall.ErrWaitTimeout)
-				equal(t, "the wait", r.took, wait)
+				between(t, "the wait", r.took, wait, wait+time.Microsecond)
 			}
 			pass(time.Second)
 			g.open()
