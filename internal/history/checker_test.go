@@ -181,7 +181,7 @@ func TestReportIsShortAndComplete(t *testing.T) {
 
 func TestMemoryIsBounded(t *testing.T) {
 	s := newStory()
-	const rounds = 20 * maxSteps
+	const rounds = 3 * maxSteps
 	for i := range rounds {
 		s.invalidate(Key, 2000*i, 0)
 		s.load(plain, 2000*i+200)

@@ -39,11 +39,16 @@ func TestChaos(t *testing.T) {
 func TestChaosWithoutReplay(t *testing.T) {
 	needChaos(t)
 	if os.Getenv("SEAWALL_MUTANT") == "" {
-		catch(t, buildMutants(t, []mutant{withoutReplay}), withoutReplay, "^"+t.Name()+"$")
+		catch(t, buildMutants(t, []mutant{withoutReplay}), withoutReplay, t.Name(), 3)
 		return
 	}
 	r, faults := standalone(t)
 	r.run(0, faults[:1])
+}
+
+func TestChaosWithoutMerging(t *testing.T) {
+	needChaos(t)
+	catch(t, buildMutants(t, []mutant{withoutMerging}), withoutMerging, "TestSimulatedFaults", 20)
 }
 
 func (r *rig) do(s *testserver.Server, args ...any) {
