@@ -48,7 +48,7 @@ func TestChaosWithoutReplay(t *testing.T) {
 
 func TestChaosWithoutMerging(t *testing.T) {
 	needChaos(t)
-	catch(t, buildMutants(t, []mutant{withoutMerging}), withoutMerging, "TestSimulatedFaults", 20)
+	catch(t, buildMutants(t, []mutant{withoutMerging}), withoutMerging, "TestSimulatedFaults", 60)
 }
 
 func (r *rig) do(s *testserver.Server, args ...any) {

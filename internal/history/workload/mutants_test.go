@@ -107,6 +107,6 @@ func catch(t *testing.T, program string, m mutant, test string, seeds int) {
 func TestMutants(t *testing.T) {
 	program := buildMutants(t, mutants)
 	for _, m := range mutants {
-		t.Run(m.name, func(t *testing.T) { catch(t, program, m, "TestSimulatedFaults", 20) })
+		t.Run(m.name, func(t *testing.T) { catch(t, program, m, "TestSimulatedFaults", 60) })
 	}
 }
