@@ -24,13 +24,8 @@ func (c *Cache[K, V]) claim(t *team, flights []*flight[K, V]) {
 		return
 	}
 	if entered {
-		if err := t.gate.Enter(c.store.ctx, c.rules.Load().LoadTimeout); err != nil {
-			c.refuse(flights, err)
+		if !c.enter(t, flights) {
 			return
-		}
-		t.queue = false
-		for _, f := range flights {
-			c.flights.finishIfDeserted(f)
 		}
 		flights = c.screen(flights, true)
 	}
@@ -53,6 +48,28 @@ func (c *Cache[K, V]) claim(t *team, flights []*flight[K, V]) {
 		}
 	}
 	c.load(t, flights)
+}
+
+// enter queues for a slot. If it waits in vain, the flights take a last look, since
+// another instance may have stored their keys meanwhile.
+func (c *Cache[K, V]) enter(t *team, flights []*flight[K, V]) bool {
+	if t.refusal != nil {
+		c.refuse(flights, t.refusal)
+		return false
+	}
+	asked := c.clock.Now()
+	t.queued.Store(true)
+	t.refusal = t.gate.Enter(c.store.ctx, c.rules.Load().LoadTimeout)
+	t.queued.Store(false)
+	t.queue = t.refusal != nil
+	waited := c.clock.Now().Sub(asked) > time.Millisecond
+	for _, f := range flights {
+		if t.refusal != nil && waited {
+			f.next = looking
+		}
+		c.flights.finishIfDeserted(f)
+	}
+	return t.refusal == nil
 }
 
 // screen refuses the flights that may not load, and returns those that go on. A

@@ -123,7 +123,7 @@ func (c *Cache[K, V]) settle(l *call[K, V], f *flight[K, V], result *loaded[K, V
 	}
 	if o.validTick = tick; result.ttl > 0 {
 		c.keep(result.item, f.id.Hash, f.permit, l.end, o.shareUntil)
-	} else if f.old != nil {
+	} else if c.local.Get(f.id.Hash) != nil {
 		c.local.Drop(f.id.Hash)
 	}
 	return o

@@ -28,7 +28,7 @@ type Config[K comparable, V any] struct {
 	// with a nil error, or an error that IsNotFound accepts.
 	Load func(ctx context.Context, key K) (V, error)
 	// LoadMany reads many values, and leaves absent keys out. An error fails them
-	// all, unless it is a *BatchError[K]. Default: Load for each key.
+	// all, unless it is a *BatchError[K] beside a map. Default: Load for each key.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
 
 	Policy Policy

@@ -56,6 +56,8 @@ func (e *unavailableError) Unwrap() []error { return []error{ErrUnavailable, e.c
 // GetMany returns one beside the good values, and LoadMany may do the same.
 type BatchError[K comparable] struct {
 	Errors map[K]error
+
+	ours bool // a cache made it, so a loader that returns it is only passing it on
 }
 
 // Error gives the number of keys and one of their errors.

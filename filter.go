@@ -97,13 +97,13 @@ func (c *Cache[K, V]) askFilter(ctx context.Context, r *request[K, V]) bool {
 		return r.err != nil
 	}
 	r.item = nil
-	return c.confirmDenials(ctx, []uint64{r.id.Hash})[0]
+	return c.confirmDenials(ctx, []uint64{r.id.Hash}, r.need.FetchOptions != FetchOptions{})[0]
 }
 
-// confirmDenials asks Redis if there is no local tier, since a key that another
-// instance has just announced must then be found at once.
-func (c *Cache[K, V]) confirmDenials(ctx context.Context, hashes []uint64) []bool {
-	if c.local != nil {
+// confirmDenials asks Redis if there is no local tier or the read is strict, since
+// a key that another instance has just announced must then be found at once.
+func (c *Cache[K, V]) confirmDenials(ctx context.Context, hashes []uint64, strict bool) []bool {
+	if c.local != nil && !strict {
 		return slices.Repeat([]bool{true}, len(hashes))
 	}
 	denied, err := c.store.backend.Denies(ctx, c.config.Name, slices.Clone(hashes))

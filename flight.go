@@ -76,7 +76,7 @@ type flightTable[K comparable, V any] struct {
 }
 
 // missing reports whether callers are already waiting for the key, so that one
-// more need not ask Redis.
+// more need not ask Redis. A flight in the guard's queue would not notice a value.
 func (t *flightTable[K, V]) missing(id backend.Key) bool {
 	if t.size.Load() == 0 {
 		return false
@@ -84,10 +84,10 @@ func (t *flightTable[K, V]) missing(id backend.Key) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.byHash[id.Hash]
-	return f != nil && f.cold && f.id == id
+	return f != nil && f.cold && f.id == id && !f.team.queued.Load()
 }
 
-// seat is a caller's place on a flight.
+// seat is a caller's place on a flight. With no flight, it must look at Redis first.
 type seat[K comparable, V any] struct {
 	flight *flight[K, V]
 	leads  bool
@@ -98,12 +98,16 @@ type seat[K comparable, V any] struct {
 // one, which always does.
 const maxRounds = 3
 
-// board joins the key's flight, or puts the one from create in its place. A nested
-// read joins only a running load, as one still queued may need its loader's slot.
+// board joins the key's flight, or puts the one from create in its place. A read by
+// this cache's own loader joins only a running load, as one still queued may need
+// that loader's slot.
 func (t *flightTable[K, V]) board(r *request[K, V], nested bool, create func() *flight[K, V]) seat[K, V] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.byHash[r.id.Hash]
+	if f != nil && r.blind && (f.need != need{} || f.team.queued.Load()) {
+		return seat[K, V]{} // there may be a value that it need not wait for
+	}
 	if f != nil && f.id == r.id && r.rounds <= maxRounds && (!nested || f.loadTick != 0) {
 		f.waiters.Add(1)
 		if f.loadTick == 0 || r.tick < f.loadTick {

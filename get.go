@@ -47,8 +47,8 @@ type FetchOptions struct {
 	// was made. Default no limit.
 	MaxAge time.Duration
 	// MinVersion refuses a value whose Config.VersionOf is lower. If the origin has
-	// none as high, the error wraps ErrVersionUnmet, and this instance does not ask
-	// it again for a second. Default no limit.
+	// none as high, the error wraps ErrVersionUnmet, and this instance reloads
+	// for such requests at most twice a second. Default no limit.
 	MinVersion uint64
 }
 
@@ -103,10 +103,15 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, options FetchOptions) (R
 // turned out not to be valid for it.
 func (c *Cache[K, V]) read(ctx context.Context, r *request[K, V]) {
 	for !c.askLocal(r) && !c.askFilter(ctx, r) && !c.askRedis(ctx, r) {
-		if c.askOrigin(ctx, r) {
-			c.askForStale(ctx, r)
-			return
+		if !c.askOrigin(ctx, r) {
+			continue
 		}
+		if r.err != nil {
+			failed := *r // a copy, so that the request of a hit can stay on the stack
+			c.askForStale(ctx, &failed)
+			*r = failed
+		}
+		return
 	}
 }
 

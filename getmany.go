@@ -45,7 +45,7 @@ func (c *Cache[K, V]) batchError(ctx context.Context, failed map[K]error) error 
 	case len(failed) == 0:
 		return nil
 	}
-	err := &BatchError[K]{Errors: failed}
+	err := &BatchError[K]{Errors: failed, ours: true}
 	if ended := ctx.Err(); ended != nil && errors.Is(err, ended) {
 		return ended
 	}
@@ -108,7 +108,7 @@ func (c *Cache[K, V]) askFilterMany(ctx context.Context, open []*request[K, V]) 
 	if len(suspects) == 0 {
 		return open
 	}
-	for i, denied := range c.confirmDenials(ctx, hashes) {
+	for i, denied := range c.confirmDenials(ctx, hashes, false) {
 		if !denied {
 			open = append(open, suspects[i])
 		}

@@ -18,7 +18,6 @@ func (l listener[K, V]) Changed(hashes []uint64) {
 		l.c.guard.Forget(hash)
 		l.c.local.Drop(hash)
 	}
-	l.c.futile.forget(hashes)
 }
 
 func (l listener[K, V]) Echoed(hashes []uint64) {

@@ -138,13 +138,20 @@ func (c *Cache[K, V]) callLoader(scope *nest.Scope, t *team, wanted []wantedKey[
 	}
 	for i, w := range wanted {
 		value, found := values[w.key]
-		if partial != nil && partial.Errors[w.key] != nil {
-			if found = false; !c.meansAbsence(partial.Errors[w.key]) {
-				results[i].err = partial.Errors[w.key]
-				continue
+		switch {
+		case partial == nil:
+		case partial.Errors[w.key] == nil:
+			if !found && (partial.ours || values == nil) { // the loader gave up, and the key may well exist
+				results[i].err = failure
 			}
+		case c.meansAbsence(partial.Errors[w.key]):
+			found = false
+		default:
+			results[i].err = partial.Errors[w.key]
 		}
-		results[i] = c.digest(w, &value, found)
+		if results[i].err == nil {
+			results[i] = c.digest(w, &value, found)
+		}
 	}
 	return results, nil
 }

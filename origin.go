@@ -20,7 +20,7 @@ func (c *Cache[K, V]) askOrigin(ctx context.Context, r *request[K, V]) bool {
 	if s.leads {
 		c.store.group.Go(func() { c.fly(t, []*flight[K, V]{s.flight}) })
 	}
-	return c.ride(ctx, r, s, parent)
+	return s.flight != nil && c.ride(ctx, r, s, parent)
 }
 
 // hopeless answers a request that is not worth a flight.
@@ -29,7 +29,7 @@ func (c *Cache[K, V]) hopeless(ctx context.Context, r *request[K, V]) bool {
 		return true
 	}
 	if r.need.MinVersion > 0 {
-		r.err = c.futile.recall(r.id.Hash, r.need.MinVersion, c.clock.Now())
+		r.err = c.refuseVersion(r)
 	}
 	return r.err != nil
 }
@@ -39,7 +39,7 @@ func (c *Cache[K, V]) board(ctx context.Context, r *request[K, V], parent *nest.
 	if r.rounds++; r.rounds == 1 {
 		r.waitUntil = c.clock.Now().Add(max(c.rules.Load().WaitTimeout, 0))
 	}
-	s := c.flights.board(r, parent != nil, func() *flight[K, V] {
+	s := c.flights.board(r, parent.Lender(c.guard) != nil, func() *flight[K, V] {
 		if *t == nil {
 			*t = &team{caller: ctx, gate: nest.NewGate(c.guard, parent), wake: clock.NewSignal()}
 		}
@@ -116,11 +116,13 @@ func (c *Cache[K, V]) collect(r *request[K, V], s seat[K, V]) bool {
 		return false
 	}
 	now := c.clock.Now()
-	if !c.meets(o.item, r.need, r.start) {
-		if early {
-			r.err = c.noteFutile(r, o.item, now)
-		}
-		return early
+	if early && !c.hasVersion(o.item, r.need.MinVersion) {
+		c.futile.note(r.id.Hash, r.need.MinVersion, now)
+		r.err = c.tooOld(o.item)
+		return true
+	}
+	if !early && !c.meets(o.item, r.need, r.start) {
+		return false
 	}
 	if o.unstored && r.need.purpose != reading {
 		r.err = c.unavailable(errNoRedis)

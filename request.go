@@ -36,6 +36,7 @@ type request[K comparable, V any] struct {
 	tick      uint64 // the cache's, after the read began
 	seen      string // the entry, if looked is set
 	looked    bool
+	blind     bool // it chose not to look
 	rounds    uint8
 	waitUntil clock.Time
 
@@ -72,7 +73,7 @@ func (c *Cache[K, V]) meets(it *item[K, V], n need, start clock.Time) bool {
 	if n.MaxAge > 0 && start.Sub(it.loadedAt) > n.MaxAge {
 		return false
 	}
-	return n.MinVersion == 0 || !it.absent && c.config.VersionOf(it.value) >= n.MinVersion
+	return c.hasVersion(it, n.MinVersion)
 }
 
 // suffices reports whether a cached item, which may be nil, answers a read now.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/internal/backend"
@@ -22,6 +23,8 @@ type team struct {
 	batch    bool // prefer LoadMany even for one key
 	queue    bool // get a slot before any lease
 	nextPoll clock.Time
+	refusal  error       // the guard's, for flights that a last look does not answer
+	queued   atomic.Bool // it is in the guard's queue; anyone may read this
 }
 
 // stage is what a flight does next. A team works on its lowest stage first, so it
@@ -47,7 +50,7 @@ func (c *Cache[K, V]) plan(f *flight[K, V], r *request[K, V]) {
 	case r.looked:
 		section, invalidatedAt := entry.Find(r.seen, c.fingerprint)
 		c.decide(f, section.Header, invalidatedAt, r.item, c.clock.Now())
-	case c.missStreak.Load() >= blindAfter && r.need.purpose == reading:
+	case r.blind:
 		f.next, f.blind = claiming, true
 	}
 }
@@ -229,6 +232,8 @@ func (c *Cache[K, V]) sleep(t *team, flights []*flight[K, V]) {
 	}
 	timer := time.NewTimer(max(until.Sub(now), 1))
 	defer timer.Stop()
+	c.store.follower.Hurry()
+	defer c.store.follower.Relax()
 	all := false
 	select {
 	case <-t.wake:

@@ -79,11 +79,11 @@ func (c *Cache[K, V]) askRedis(ctx context.Context, r *request[K, V]) bool {
 	if !c.prepare(ctx, r) {
 		return true
 	}
-	if c.flights.missing(r.id) {
-		return false
-	}
-	if c.missStreak.Load() >= blindAfter && c.rules.Load().WaitTimeout != Off && !c.guard.Busy() {
-		return false
+	if r.rounds == 0 && r.need == (need{}) {
+		r.blind = c.missStreak.Load() >= blindAfter && c.rules.Load().WaitTimeout != Off && !c.guard.Busy()
+		if r.blind = r.blind || c.flights.missing(r.id); r.blind {
+			return false
+		}
 	}
 	c.awaitTrust(ctx, r.start)
 	p, linked := c.link(r.id, r.start)
@@ -99,7 +99,7 @@ func (c *Cache[K, V]) prepare(ctx context.Context, r *request[K, V]) bool {
 	if r.rounds == 0 {
 		r.tick = c.tick.Load()
 	}
-	r.seen, r.looked, r.item = "", false, nil
+	r.seen, r.looked, r.blind, r.item = "", false, false, nil
 	if c.name(r) {
 		r.err = ctx.Err()
 	}

@@ -23,44 +23,50 @@ type futileVersions struct {
 type futility struct {
 	from  uint64 // the least version that is refused
 	until clock.Time
-	err   error
 }
 
-func (t *futileVersions) recall(hash, version uint64, now clock.Time) error {
+// note remembers a futile reload. A lower version gets one more try, so that one
+// wild request does not block honest ones.
+func (t *futileVersions) note(hash, version uint64, now clock.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if f := t.byHash[hash]; f.err != nil && now < f.until && version >= f.from {
-		return f.err
-	}
-	return nil
-}
-
-func (t *futileVersions) forget(hashes []uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for i := 0; i < len(hashes) && len(t.byHash) > 0; i++ {
-		delete(t.byHash, hashes[i])
-	}
-}
-
-// noteFutile returns the error for a load that fell short of MinVersion. A lower
-// version gets one more try, so that one wild request does not block honest ones.
-func (c *Cache[K, V]) noteFutile(r *request[K, V], loaded *item[K, V], now clock.Time) error {
-	next := futility{from: r.need.MinVersion, until: now.Add(futileFor), err: ErrNotFound}
-	if !loaded.absent {
-		next.err = c.unavailable(fmt.Errorf("%w: it has %d", ErrVersionUnmet, c.config.VersionOf(loaded.value)))
-	}
-	t := &c.futile
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if old := t.byHash[r.id.Hash]; old.err != nil && now < old.until && old.from != next.from {
-		next.from = 0
+	if old := t.byHash[hash]; now < old.until && old.from != version {
+		version = 0
 	}
 	if t.byHash == nil || len(t.byHash) == maxFutile {
 		t.byHash = map[uint64]futility{}
 	}
-	t.byHash[r.id.Hash] = next
-	return next.err
+	t.byHash[hash] = futility{version, now.Add(futileFor)}
+}
+
+// refuseVersion returns an error if a reload has just been futile. The error is
+// about the value cached now, so any invalidation ends the refusal.
+func (c *Cache[K, V]) refuseVersion(r *request[K, V]) error {
+	now := c.clock.Now()
+	c.futile.mu.Lock()
+	f := c.futile.byHash[r.id.Hash]
+	c.futile.mu.Unlock()
+	it := r.item
+	if !r.looked {
+		it = c.usableLocal(r.key, r.id.Hash, now)
+	}
+	if now >= f.until || r.need.MinVersion < f.from || it == nil || c.hasVersion(it, r.need.MinVersion) || !it.within(c.rules.Load(), 0, now) {
+		return nil
+	}
+	r.missed = true
+	return c.tooOld(it)
+}
+
+func (c *Cache[K, V]) hasVersion(it *item[K, V], version uint64) bool {
+	return version == 0 || !it.absent && c.config.VersionOf(it.value) >= version
+}
+
+// tooOld returns the error for an item that falls short of MinVersion.
+func (c *Cache[K, V]) tooOld(it *item[K, V]) error {
+	if it.absent {
+		return ErrNotFound
+	}
+	return c.unavailable(fmt.Errorf("%w: it has %d", ErrVersionUnmet, c.config.VersionOf(it.value)))
 }
 
 // checkVersion refuses a loaded value that is older than one still in use.

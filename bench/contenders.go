@@ -172,8 +172,18 @@ func (f field[V]) redisCacheClient() *rediscache.Cache {
 }
 
 func (f field[V]) redisCache() contender {
-	client, name := f.redisCacheClient(), f.names("cache:")
-	return contender{name: "go-redis/cache", role: rival, do: func(ctx context.Context, id int) error {
+	return f.once("go-redis/cache", rival, f.redisCacheClient())
+}
+
+// autoPipelined is go-redis/cache on its client's experimental pipelining.
+func (f field[V]) autoPipelined() contender {
+	client := rediscache.New(&rediscache.Options{Redis: must(f.client().AutoPipeline())})
+	return f.once("go-redis/cache on AutoPipeline", reference, client)
+}
+
+func (f field[V]) once(label string, as role, client *rediscache.Cache) contender {
+	name := f.names("cache:")
+	return contender{name: label, role: as, do: func(ctx context.Context, id int) error {
 		var value V
 		err := client.Once(&rediscache.Item{
 			Ctx: ctx, Key: name(id), Value: &value, TTL: ttl,

@@ -45,14 +45,16 @@ func newRig(kind topology) *rig {
 	}
 	if kind == delayed {
 		link := r.servers[0].Proxy(r)
-		link.SetDelay(time.Millisecond / 2)
+		link.SetReplyDelay(time.Millisecond)
 		r.addrs[0] = link.Addr
 	}
 	return r
 }
 
+// client returns a client with a connection for each of 64 callers, whatever the
+// number of cores.
 func (r *rig) client() redis.UniversalClient {
-	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: r.addrs})
+	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: r.addrs, PoolSize: 64})
 	r.Cleanup(func() { client.Close() })
 	return client
 }

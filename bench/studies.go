@@ -64,24 +64,26 @@ func wakeUps(r *rig) {
 	fmt.Printf("From the loader's return to the last remote waiter's: median %s, p99 %s.\n", short(quantile(delays, 0.5)), short(quantile(delays, 0.99)))
 }
 
-// besideLargeValues times one caller of small values on a store that is idle, and
-// on one through which four others read large values.
+// besideLargeValues times one caller of small values while four others read large
+// ones. A second store, which shares only the server and the cores with them, shows
+// how much of the slowdown is theirs.
 func besideLargeValues(r *rig) {
 	store, redisCPU := r.store(), r.meter()
 	small, large := field[Product]{r, product, 1000, 0}, field[Page]{r, page(1 << 20), 16, 0}
-	smallReader := small.reader("", must(seawall.New(store, configOf(small, "small", itself, nil))))
+	same, other := small.reader("", must(seawall.New(store, configOf(small, "small", itself, nil)))), small.seawall("small", nil)
 	largeReader := large.reader("", must(seawall.New(store, configOf(large, "large", itself, nil))))
-	prime(smallReader, small.keys)
+	prime(same, small.keys)
 	prime(largeReader, large.keys)
-	one := traffic{1, uniform(small.keys), 1}
-	alone := run(smallReader, one, time.Second, redisCPU)
+	report := func(label string, c contender) {
+		s := run(c, traffic{1, uniform(small.keys), 1}, 2*time.Second, redisCPU)
+		fmt.Printf("- %s: %s a second, p99 %s.\n", label, count(s.perSecond), short(s.p99))
+	}
+	report("Small reads alone", same)
 	var group sync.WaitGroup
-	var heavy sample
-	group.Go(func() { heavy = run(largeReader, traffic{4, uniform(large.keys), 1}, 2*time.Second, redisCPU) })
-	beside := run(smallReader, one, 2*time.Second, redisCPU)
+	group.Go(func() { run(largeReader, traffic{4, uniform(large.keys), 1}, 5*time.Second, redisCPU) })
+	report("Beside reads of 1 MB through the same store", same)
+	report("Beside reads of 1 MB through another store", other)
 	group.Wait()
-	fmt.Printf("Small reads alone: %s a second, p99 %s. Beside %s reads of 1 MB a second (p99 %s): %s a second, p99 %s.\n",
-		count(alone.perSecond), short(alone.p99), count(heavy.perSecond), short(heavy.p99), count(beside.perSecond), short(beside.p99))
 }
 
 // weigh runs a job, and returns its time and the most that the live heap grew by.
@@ -195,9 +197,15 @@ func largeFleet(r *rig) {
 			want := version.Add(1)
 			check(writer.Invalidate(ctx, marker))
 			changed := time.Now()
-			for behind := slices.Clone(caches); len(behind) > 0; time.Sleep(200 * time.Microsecond) {
-				behind = slices.DeleteFunc(behind, func(c *seawall.Cache[int, int64]) bool { return must(c.Get(ctx, marker)) == want })
+			var readers sync.WaitGroup
+			for _, cache := range caches {
+				readers.Go(func() {
+					for must(cache.Get(ctx, marker)) != want {
+						time.Sleep(time.Millisecond)
+					}
+				})
 			}
+			readers.Wait()
 			delays = append(delays, time.Since(changed))
 			time.Sleep(100 * time.Millisecond)
 		}

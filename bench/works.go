@@ -70,7 +70,7 @@ func redisHits[V any](name string, target float64, m model[V], keys, callers int
 		if target == 0 {
 			return with(f.seawall("remote", nil), f.rivals())
 		}
-		return with(f.seawall("remote", nil), f.rivals(), f.asideWithOurCodec(), f.bareGet())
+		return with(f.seawall("remote", nil), f.rivals(), f.asideWithOurCodec(), f.autoPipelined(), f.bareGet())
 	}}
 }
 

@@ -61,6 +61,8 @@ type Follower struct {
 	failing  atomic.Bool  // the log is out of reach, so waiting for it is no use
 	synced   atomic.Int64 // when the last applied check was sent
 	cursor   atomic.Uint64
+	fleet    atomic.Int64 // about how many instances read the log
+	eager    atomic.Int64 // how many here wait for a record
 
 	mu       sync.Mutex // guards the rest, and the views' trust
 	caches   map[string]*member
@@ -103,6 +105,15 @@ func (f *Follower) Add(name string, view *control.View, cache Cache) {
 // CheckNow asks for a check ahead of time.
 func (f *Follower) CheckNow() { f.checkNow.Raise() }
 
+// Hurry has records read without a pause, until Relax.
+func (f *Follower) Hurry() {
+	f.eager.Add(1)
+	f.hurry.Raise()
+}
+
+// Relax ends a Hurry.
+func (f *Follower) Relax() { f.eager.Add(-1) }
+
 // Lag returns how old the instance's knowledge of the log may be.
 func (f *Follower) Lag() time.Duration { return f.config.Clock.Now().Sub(clock.Time(f.synced.Load())) }
 
@@ -125,6 +136,8 @@ func (f *Follower) await(ctx context.Context, reached func() bool) bool {
 	if reached() {
 		return true
 	}
+	f.Hurry()
+	defer f.Relax()
 	expired := make(chan struct{})
 	defer clock.AfterFunc(f.config.Patience, func() { close(expired) }).Stop()
 	for {
@@ -137,7 +150,6 @@ func (f *Follower) await(ctx context.Context, reached func() bool) bool {
 		if done := reached(); done || f.failing.Load() {
 			return done
 		}
-		f.hurry.Raise()
 		select {
 		case <-progress:
 		case <-ctx.Done():

@@ -15,8 +15,10 @@ const (
 	// retryEvery paces checks and reads that fail.
 	retryEvery = 100 * time.Millisecond
 	maxGrants  = 16
-	gather     = 2 * time.Millisecond
-	fewRecords = 256
+	// The pause between reads of a busy log holds the fleet to 5,000 reads a second.
+	gatherPerInstance = 200 * time.Microsecond
+	leastGather       = 2 * time.Millisecond
+	fewRecords        = 256
 )
 
 // delivery is the outcome of one blocking read.
@@ -78,17 +80,21 @@ func (f *Follower) read(ctx context.Context, requests <-chan uint64, deliveries 
 			clock.Sleep(ctx, min(f.config.MaxLag/4, retryEvery))
 		}
 		deliveries <- delivery{after, records, err}
+		gather := min(max(time.Duration(f.fleet.Load())*gatherPerInstance, leastGather), f.config.MaxLag/20)
 		if f.config.Clock.Now().Sub(asked) >= gather || len(records) > fewRecords {
 			streak = 0
 		} else if streak++; streak > 2 {
-			f.letRecordsGather()
+			f.letRecordsGather(gather)
 		}
 	}
 }
 
 // letRecordsGather pauses between reads of a busy log. A read costs Redis far more
 // than a record does, and every instance makes them.
-func (f *Follower) letRecordsGather() {
+func (f *Follower) letRecordsGather(gather time.Duration) {
+	if f.eager.Load() > 0 {
+		return
+	}
 	timer := time.NewTimer(gather)
 	defer timer.Stop()
 	select {
@@ -141,8 +147,10 @@ func (f *Follower) check(ctx context.Context) error {
 		f.broken = false
 		f.cursor.Store(status.Head)
 	}
+	fleet := 0
 	for i, m := range members {
 		found := status.Caches[i]
+		fleet = max(fleet, found.Readers)
 		if m.loaded && found.Control.Incarnation != m.view.Stamp().Incarnation {
 			f.reset([]*member{m}, 0)
 		}
@@ -155,6 +163,7 @@ func (f *Follower) check(ctx context.Context) error {
 		}
 		m.cache.Checked(ctx, found, status.Now)
 	}
+	f.fleet.Store(int64(fleet))
 
 	if len(f.grants) == maxGrants {
 		f.grants = f.grants[:maxGrants-1]

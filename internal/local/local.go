@@ -133,8 +133,12 @@ func (t *Tier[T]) Drop(hash uint64) {
 	stripe.mu.Lock()
 	defer stripe.mu.Unlock()
 	stripe.drops.Add(1)
-	t.slot(hash).Store(nil)
-	t.cache.Invalidate(hash)
+	if t.slot(hash).Load() != nil {
+		t.slot(hash).Store(nil)
+	}
+	if t.Get(hash) != nil { // most of the fleet's invalidations are of keys that are not here
+		t.cache.Invalidate(hash)
+	}
 }
 
 // Empty frees the items. It voids no ticket.

@@ -99,14 +99,21 @@ type Gate struct {
 
 // NewGate returns the gate for a load that parent, which may be nil, has caused.
 func NewGate(g *guard.Guard, parent *Scope) Gate {
-	for lender := parent; lender != nil; lender = lender.parent {
-		if lender.guard == g {
-			loan := make(chan struct{}, 1)
-			lender.lent.CompareAndSwap(nil, &loan)
-			return Gate{parent, g, *lender.lent.Load()}
-		}
+	lender := parent.Lender(g)
+	if lender == nil {
+		return Gate{parent: parent, guard: g}
 	}
-	return Gate{parent: parent, guard: g}
+	loan := make(chan struct{}, 1)
+	lender.lent.CompareAndSwap(nil, &loan)
+	return Gate{parent, g, *lender.lent.Load()}
+}
+
+// Lender returns the nearest Scope, from s outwards, that holds a slot of the guard.
+func (s *Scope) Lender(g *guard.Guard) *Scope {
+	for s != nil && s.guard != g {
+		s = s.parent
+	}
+	return s
 }
 
 // Scope returns the context for the loader that the gate has admitted.

@@ -45,23 +45,21 @@ type node struct {
 
 func newNode(db *DB, address string) *node {
 	n := &node{db: db, address: address}
-	n.reads = newLane(n, 512, db.readLoad, db.read)
-	n.largeReads = newLane(n, 8, db.readLoad, db.read)
-	n.swaps = newLane(n, 256, db.swapLoad, db.swap)
-	n.largeSwaps = newLane(n, 1, db.swapLoad, db.swap)
-	n.renewals = newLane(n, 256, db.swapLoad, db.swap)
-	n.lookups = newLane(n, 256, db.lookupLoad, db.lookUp)
+	n.reads = newLane(n, 4, maxReads, db.readLoad, db.read)
+	n.swaps = newLane(n, 4, 256, db.swapLoad, db.swap)
+	n.largeReads = newLane(n, 2, 8, db.readLoad, db.read)
+	n.largeSwaps = newLane(n, 2, 1, db.swapLoad, db.swap)
+	n.renewals = newLane(n, 2, 256, db.swapLoad, db.swap)
+	n.lookups = newLane(n, 2, 256, db.lookupLoad, db.lookUp)
 	return n
 }
 
-// tripsPerLane lets a lane keep a slow link busy.
-const tripsPerLane = 2
-
-// newLane makes a lane whose trips go through the node's breaker. load returns
-// one of a trip's keys and about how many bytes the trip moves.
-func newLane[Q, R any](n *node, size int, load func([]Q) (string, int), send func(context.Context, []Q) ([]R, error)) *lane.Lane[Q, R] {
+// newLane makes a lane with so many trips at a time, of up to size requests, which
+// go through the node's breaker. load returns one of a trip's keys and about how
+// many bytes the trip moves.
+func newLane[Q, R any](n *node, trips, size int, load func([]Q) (string, int), send func(context.Context, []Q) ([]R, error)) *lane.Lane[Q, R] {
 	return lane.New(lane.Config[Q, R]{
-		Size: size, Workers: tripsPerLane, Life: n.db.ctx, Group: n.db.group,
+		Size: size, Workers: trips, Life: n.db.ctx, Group: n.db.group,
 		Send: func(trip *lane.Trip[Q, R]) bool {
 			key, bytes := load(trip.Requests)
 			if err := n.admit(key); err != nil {

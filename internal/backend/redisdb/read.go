@@ -12,6 +12,9 @@ import (
 	"github.com/seawall/seawall/internal/lane"
 )
 
+// maxReads is the most keys in one trip.
+const maxReads = 512
+
 // largeValue is the size from which an entry travels in the lanes for large ones.
 const largeValue = 32 << 10
 
@@ -122,8 +125,8 @@ func (db *DB) readLoad(keys []backend.Key) (string, int) {
 // read makes one trip. A key that many callers want is fetched once.
 func (db *DB) read(ctx context.Context, keys []backend.Key) ([]backend.Reply, error) {
 	var (
-		seen   [256]uint16 // by hash: one more than the index of a key
-		places [512]uint16 // by index: the key's place among the names
+		seen   [256]uint16      // by hash: one more than the index of a key
+		places [maxReads]uint16 // by index: the key's place among the names
 	)
 	names := append(make([]any, 0, 1+len(keys)), "mget")
 	for i, key := range keys {

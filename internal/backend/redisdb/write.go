@@ -1,9 +1,11 @@
 package redisdb
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -16,60 +18,66 @@ type errand struct {
 	key      string // one that the node serves
 	commands []redis.Cmder
 	carries  [][]int // for each command, the changes that fail with it
-	err      error
-
-	deletions []any // keys for one DEL, where the server allows that
-	deleted   []int // their changes
+	witness  *witness
+	oath     *redis.IntCmd
+	err      error // if set, the commands may still be in the client's hands
 }
 
 func (e *errand) add(command redis.Cmder, changes ...int) {
 	e.commands, e.carries = append(e.commands, command), append(e.carries, changes)
 }
 
-// Write implements backend.Backend. Changes for the log's own node take one
-// round trip, since a pipeline keeps their order; the other nodes go first.
+// Write implements backend.Backend. An entry must be gone before its record is
+// appended, or a reader could drop its copy and fetch the old value again. One
+// pipeline keeps that order only for a plain DEL on a single server: a command that
+// is redirected, or a script that must be loaded, is sent again after the rest.
 func (db *DB) Write(ctx context.Context, origin uint64, changes []backend.Change) backend.Receipt {
-	receipt := backend.Receipt{Errs: make([]error, len(changes))}
 	logNode, err := db.route(ctx, db.logKey())
-	last := &errand{node: logNode, key: db.logKey()}
-	errands := map[*node]*errand{logNode: last}
-	durable := false
-	for i, change := range changes {
-		durable = durable || change.Kind != backend.Wake
-		if receipt.Errs[i] = err; err == nil && change.Key.Name != "" {
-			receipt.Errs[i] = db.planErase(ctx, errands, change, i)
-		}
-	}
+	receipt := backend.Receipt{Errs: slices.Repeat([]error{err}, len(changes))}
 	if err != nil {
 		return receipt
 	}
-	delete(errands, logNode)
-	receipt.Lost = db.runErrands(ctx, errands, receipt.Errs, true)
+	first := map[*node]*errand{}
+	del, deleted := []any{"del"}, []int(nil)
+	durable := false
+	for i, change := range changes {
+		durable = durable || change.Kind != backend.Wake
+		switch {
+		case change.Key.Name == "":
+		case change.Tombstone == "" && !db.oneSlot.Load():
+			del, deleted = append(del, change.Key.Name), append(deleted, i)
+		default:
+			receipt.Errs[i] = db.planErase(ctx, first, change, i)
+		}
+	}
+	receipt.Lost = db.runErrands(ctx, slices.Collect(maps.Values(first)), receipt.Errs, true)
 
-	if last.deletions != nil {
-		last.add(redis.NewIntCmd(ctx, append([]any{"del"}, last.deletions...)...), last.deleted...)
-	}
-	erases := len(last.commands)
 	batches := backend.Pack(origin, changes, receipt.Errs)
-	for _, batch := range batches {
-		keys := append([]string{db.logKey()}, db.cacheKeys(batch.Cache)...)
-		last.add(redis.NewStringSliceCmd(ctx, appendScript.args(keys, incarnation(), batch.Body())...), batch.Changes...)
-	}
 	if len(batches) == 0 {
 		return receipt
 	}
-	lost := db.runErrands(ctx, map[*node]*errand{logNode: last}, receipt.Errs, durable)
+	last := &errand{node: logNode, key: db.logKey()}
+	if deleted != nil {
+		last.add(redis.NewIntCmd(ctx, del...), deleted...)
+	}
+	appends := make([]*redis.StringSliceCmd, len(batches))
+	for i, batch := range batches {
+		keys := append([]string{db.logKey()}, db.cacheKeys(batch.Cache)...)
+		appends[i] = redis.NewStringSliceCmd(ctx, appendScript.args(keys, incarnation(), batch.Body())...)
+		last.add(appends[i], batch.Changes...)
+	}
+	lost := db.runErrands(ctx, []*errand{last}, receipt.Errs, durable)
 	if receipt.Lost = receipt.Lost || lost; last.err != nil {
 		return receipt
 	}
-	if last.deletions != nil && db.crossSlot(last.commands[erases-1].Err()) {
+	if deleted != nil && db.crossSlot(last.commands[0].Err()) {
 		again := db.Write(ctx, origin, changes)
 		again.Lost = again.Lost || receipt.Lost
 		return again
 	}
 	receipt.Settings = map[string]map[string]string{}
 	for i, batch := range batches {
-		if reply, err := last.commands[erases+i].(*redis.StringSliceCmd).Result(); err == nil {
+		if reply, err := appends[i].Result(); err == nil {
 			receipt.Now, receipt.Position = number(reply[0]), max(receipt.Position, number(reply[1]))
 			receipt.Settings[batch.Cache] = fields(reply[2:])
 		}
@@ -86,35 +94,34 @@ func (db *DB) planErase(ctx context.Context, errands map[*node]*errand, change b
 	if errands[n] == nil {
 		errands[n] = &errand{node: n, key: name}
 	}
-	switch e := errands[n]; {
-	case change.Tombstone != "":
+	if change.Tombstone == "" {
+		errands[n].add(redis.NewIntCmd(ctx, "del", name), index)
+	} else {
 		args := buryScript.args([]string{name}, change.Tombstone, change.Keep.Milliseconds())
-		e.add(redis.NewStringSliceCmd(ctx, args...), index)
-	case db.oneSlot.Load():
-		e.add(redis.NewIntCmd(ctx, "del", name), index)
-	default:
-		e.deletions, e.deleted = append(e.deletions, name), append(e.deleted, index)
+		errands[n].add(redis.NewStringSliceCmd(ctx, args...), index)
 	}
 	return nil
 }
 
 // runErrands runs errands side by side, each followed by its node's witness if
-// it is durable. It notes failures in errs, and reports whether a witness found
+// they are durable. It notes failures in errs, and reports whether a witness found
 // earlier writes undone.
-func (db *DB) runErrands(ctx context.Context, errands map[*node]*errand, errs []error, durable bool) (lost bool) {
+func (db *DB) runErrands(ctx context.Context, errands []*errand, errs []error, durable bool) (lost bool) {
 	var group sync.WaitGroup
-	var oaths []*oath
-	for _, e := range errands {
-		commands := e.commands
-		if o := db.swear(ctx, e, durable); o != nil {
-			oaths, commands = append(oaths, o), append(commands[:len(commands):len(commands)], o.command)
+	for i, e := range errands {
+		if durable {
+			db.swear(ctx, e)
+		}
+		commands := slices.Clip(e.commands)
+		if e.oath != nil {
+			commands = append(commands, e.oath)
 		}
 		run := func() {
 			_, e.err = call(ctx, e.node, e.key, db.timeout, func(ctx context.Context) (struct{}, error) {
 				return struct{}{}, db.send(ctx, commands...)
 			})
 		}
-		if len(errands) == 1 {
+		if i == len(errands)-1 {
 			run()
 		} else {
 			group.Go(run)
@@ -125,46 +132,14 @@ func (db *DB) runErrands(ctx context.Context, errands map[*node]*errand, errs []
 	for _, e := range errands {
 		for i, changes := range e.carries {
 			err := e.err
-			if err == nil { // else the commands may still be in the client's hands
+			if err == nil {
 				err = e.commands[i].Err()
 			}
 			for _, change := range changes {
-				if errs[change] == nil {
-					errs[change] = err
-				}
+				errs[change] = cmp.Or(errs[change], err)
 			}
 		}
-	}
-	for _, o := range oaths {
-		lost = o.broken() || lost
+		lost = db.hear(ctx, e) || lost
 	}
 	return lost
-}
-
-// Verify implements backend.Backend.
-func (db *DB) Verify(ctx context.Context) (lost bool, err error) {
-	for _, w := range db.witness {
-		if w.value == "" {
-			continue
-		}
-		n, failure := db.route(ctx, w.key)
-		var found string
-		if failure == nil {
-			command := w.rewrite(ctx, "")
-			found, failure = call(ctx, n, w.key, db.timeout, func(ctx context.Context) (string, error) {
-				_ = db.send(ctx, command) // the command holds the error
-				return command.Result()
-			})
-		}
-		if failure == nil {
-			left := found
-			if time.Since(w.written) >= backend.VerifyWindow {
-				left = ""
-			}
-			lost = w.update(found, left) || lost
-		} else {
-			err = failure
-		}
-	}
-	return lost, err
 }

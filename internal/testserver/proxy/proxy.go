@@ -31,9 +31,9 @@ type Proxy struct {
 	target   string
 	listener net.Listener
 
-	wg    sync.WaitGroup
-	delay atomic.Int64 // a time.Duration
-	drop  atomic.Bool
+	wg                       sync.WaitGroup
+	requestDelay, replyDelay atomic.Int64 // time.Durations
+	drop                     atomic.Bool
 
 	mu     sync.Mutex      // guards the fields below
 	era    context.Context // ends at Cut, and with it every connection
@@ -100,7 +100,14 @@ func (p *Proxy) Restore() {
 }
 
 // SetDelay delays bytes by d in each direction, so a round trip takes 2d longer.
-func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
+func (p *Proxy) SetDelay(d time.Duration) {
+	p.requestDelay.Store(int64(d))
+	p.SetReplyDelay(d)
+}
+
+// SetReplyDelay delays only the server's bytes. Since Go rounds a timer up to a
+// millisecond, this is how to get a round trip as short as that.
+func (p *Proxy) SetReplyDelay(d time.Duration) { p.replyDelay.Store(int64(d)) }
 
 // DropReply discards the next bytes that the server sends, on any connection,
 // and closes that connection. The request has then taken effect, and go-redis
@@ -147,8 +154,8 @@ func (p *Proxy) serve(era context.Context, client net.Conn) {
 	defer server.Close()
 
 	requests, replies := make(chan chunk, queueLength), make(chan chunk, queueLength)
-	p.wg.Go(func() { p.read(ctx, client, requests, new(atomic.Bool)) })
-	p.wg.Go(func() { p.read(ctx, server, replies, &p.drop) })
+	p.wg.Go(func() { p.read(ctx, client, requests, &p.requestDelay, new(atomic.Bool)) })
+	p.wg.Go(func() { p.read(ctx, server, replies, &p.replyDelay, &p.drop) })
 	p.wg.Go(func() {
 		p.write(ctx, server, requests)
 		// The server reads what it was sent, and then hangs up in turn.
@@ -161,11 +168,11 @@ func (p *Proxy) serve(era context.Context, client net.Conn) {
 }
 
 // read queues what src sends, until it ends or drop is found set.
-func (p *Proxy) read(ctx context.Context, src net.Conn, queue chan<- chunk, drop *atomic.Bool) {
+func (p *Proxy) read(ctx context.Context, src net.Conn, queue chan<- chunk, delay *atomic.Int64, drop *atomic.Bool) {
 	buf := make([]byte, chunkSize)
 	for {
 		n, _ := src.Read(buf) // a TCP read returns bytes or an error, never both
-		c := chunk{due: time.Now().Add(time.Duration(p.delay.Load()))}
+		c := chunk{due: time.Now().Add(time.Duration(delay.Load()))}
 		if n > 0 && !drop.CompareAndSwap(true, false) {
 			c.data = bytes.Clone(buf[:n])
 		}
