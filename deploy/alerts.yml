@@ -49,6 +49,14 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot reach Redis at {{ $labels.node }}.'
 
+      # A Redis that answers with refusals opens no breaker, but nothing is cached in it.
+      - alert: SeawallLogBehind
+        expr: seawall_log_lag_seconds > 30 unless on (job, instance) seawall_redis_breaker_open == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} reaches Redis, but has not caught up with its log for {{ $value | humanizeDuration }}.'
+
       # A breaker that trips moves between its states, so one sample says little.
       - alert: SeawallOriginBreakerOpen
         expr: avg_over_time(seawall_origin_breaker{state="closed"}[2m]) < 0.5

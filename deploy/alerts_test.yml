@@ -90,6 +90,22 @@ tests:
       - {eval_time: 3m, alertname: SeawallInvalidationsPending}
       - {eval_time: 3m, alertname: SeawallRedisUnreachable}
 
+  - name: a Redis that refuses, and not one that is down
+    interval: 1m
+    input_series:
+      - {series: 'seawall_log_lag_seconds{instance="bad"}', values: 0 60 120 0}
+      - {series: 'seawall_redis_breaker_open{instance="bad",node="redis:6379"}', values: 0 0 0 0}
+      - {series: 'seawall_log_lag_seconds{instance="down"}', values: 0 60 120 0}
+      - {series: 'seawall_redis_breaker_open{instance="down",node="redis:6379"}', values: 0 1 1 0}
+      - {series: 'seawall_log_lag_seconds{instance="good"}', values: 0.5 0.5 0.5 0.5}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: SeawallLogBehind
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: 'bad reaches Redis, but has not caught up with its log for 2m 0s.'}
+      - {eval_time: 3m, alertname: SeawallLogBehind}
+
   - name: a breaker that closes now and then is still open
     interval: 15s
     input_series:
