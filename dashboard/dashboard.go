@@ -108,7 +108,7 @@ func (h *handler) data(ctx context.Context) (status int, body []byte) {
 	}
 	if err != nil {
 		h.status = http.StatusServiceUnavailable
-		h.body, _ = json.Marshal(struct{ Error string }{fleet.Escape(err.Error())}) // a string cannot fail
+		h.body, _ = json.Marshal(struct{ Problem, Error string }{fleet.Problem(err), fleet.Escape(err.Error())}) // strings cannot fail
 	}
 	return h.status, h.body
 }

@@ -145,8 +145,8 @@ async function poll() {
     const response = await fetch(location.origin + location.pathname + "?data", {signal: AbortSignal.timeout(PATIENCE)});
     if (!response.headers.get("Content-Type")?.startsWith("application/json")) throw new Error(`It answered with status ${response.status} and no data; you may need to log in again`);
     const data = await response.json();
-    if (data.Error) {
-      setState("bad", "Redis is unreachable", data.Error);
+    if (data.Problem) {
+      setState("bad", data.Problem, data.Error);
     } else {
       if (!data.Instances) throw new Error(`It answered with status ${response.status}`);
       // The first look has no rates, and would be drawn as a dip that never was.

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -63,6 +64,23 @@ func TestEveryKindOfServer(t *testing.T) {
 	}
 }
 
+func TestClientCertificate(t *testing.T) {
+	t.Parallel()
+	server := testserver.RedisTLS(t)
+	must(server.Client(t).ConfigSet(t.Context(), "tls-auth-clients", "yes").Result())
+	// The server's certificate is its own authority, so it will do for a client too.
+	cert, key := server.CAFile, filepath.Join(filepath.Dir(server.CAFile), "key.pem")
+	status := func(scheme string, flags ...string) *outcome {
+		return cli{TB: t, url: scheme + server.Addr}.run(append([]string{"status", "--tls-ca", server.CAFile}, flags...)...)
+	}
+	status("rediss://", "--tls-cert", cert, "--tls-key", key).want(0, "No instance is reporting")
+	status("rediss://").want(exitUnreachable, server.Addr)
+	status("rediss://", "--tls-cert", cert).want(exitBadInput, "must be given together")
+	status("rediss://", "--tls-key", key).want(exitBadInput, "must be given together")
+	status("rediss://", "--tls-cert", key, "--tls-key", cert).want(exitBadInput, "certificate and key").never("BEGIN")
+	status("redis://", "--tls-cert", cert, "--tls-key", key).want(exitBadInput, "rediss://")
+}
+
 func TestExitCodes(t *testing.T) {
 	t.Parallel()
 	c, _, server := standalone(t)
@@ -84,6 +102,8 @@ func TestExitCodes(t *testing.T) {
 		{"invalidate product", exitBadInput, "nothing to invalidate"},
 		{"invalidate page -", exitBadInput, "--file -"},
 		{"invalidate product -f /no/such/file", exitBadInput, "/no/such/file"},
+		{"policy set product MaxLoadsPerSecond=0", exitBadInput, "degrade on"},
+		{"policy set product MaxConcurrentLoads=0", exitBadInput, "degrade on"},
 		{"sweep product", exitBadInput, "older-than"},
 		{"sweep product --older-than 7d", exitBadInput, `"7d"`},
 		{"sweep product --older-than -1h", exitBadInput, "-1h"},
@@ -154,6 +174,9 @@ func TestDoctor(t *testing.T) {
 	c.run("doctor").want(0, "no memory limit", "volatile-lru", "median")
 	do("config set maxmemory 64mb")
 	c.run("doctor").want(0, "noeviction, limit 64 MiB", "nothing more is cached")
+	do("config set maxmemory 1")
+	c.run("doctor").want(exitUnhealthy, "it is full")
+	do("config set maxmemory 64mb")
 	do("config set maxmemory-policy volatile-lfu")
 	c.run("doctor").want(0, "volatile-lfu, limit 64 MiB").never("Set maxmemory")
 
@@ -171,6 +194,7 @@ func TestDoctor(t *testing.T) {
 	// The remedy for a user without rights is all that a service and this command need.
 	do("acl setuser app reset on >pw")
 	limited.run("status").want(exitFailed, "NOPERM", "doctor")
+	limited.run("top", "-n", "1").want(exitFailed, "Redis refused a command", "NOPERM").never("unreachable")
 	_, remedy, _ := strings.Cut(limited.run("doctor").want(exitUnhealthy).all(), "ACL SETUSER <user>")
 	remedy, _, _ = strings.Cut(remedy, "\n")
 	do("acl setuser app" + remedy)

@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
@@ -120,7 +119,6 @@ func fail(code int, format string, args ...any) error {
 // classify gives an exit code to a command's error. One without came from Redis.
 func classify(ctx context.Context, err error) error {
 	_, known := errors.AsType[exitError](err)
-	_, refused := errors.AsType[redis.Error](err)
 	switch {
 	case err == nil:
 		return nil
@@ -128,7 +126,7 @@ func classify(ctx context.Context, err error) error {
 		return fail(exitInterrupted, "interrupted: %w", err)
 	case known:
 		return err
-	case refused:
+	case fleet.Refused(err):
 		return fail(exitFailed, "%w (seawall doctor may say why)", err)
 	}
 	return exitError{exitUnreachable, err}

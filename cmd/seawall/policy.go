@@ -152,6 +152,9 @@ func parseOverride(arg string) (field, value string, err error) {
 	if err != nil {
 		return "", "", err
 	}
+	if p == (policy.Policy{}) && (field == "MaxLoadsPerSecond" || field == "MaxConcurrentLoads") {
+		return "", "", fmt.Errorf("%s would mean the default, not zero: use degrade on to stop the loads, or off for no limit", arg)
+	}
 	// Zero means the default, which is not what someone who types Jitter=0 wants.
 	if defaults := (policy.Policy{TTL: time.Hour}).WithDefaults(); p == (policy.Policy{}) && defaults.Text()[field] != "off" {
 		return "", "", fmt.Errorf("%s would mean the default, not zero: give another value or off, or use policy reset", arg)

@@ -66,7 +66,7 @@ func (s *session) top(ctx context.Context, count uint) error {
 
 func frame(snapshot *fleet.Snapshot, failure error) (result any, describe func(*text)) {
 	if failure != nil {
-		message := "Redis is unreachable: " + redisurl.Redact(failure.Error())
+		message := fleet.Problem(failure) + ": " + redisurl.Redact(failure.Error())
 		return map[string]string{"Error": message}, func(t *text) { t.line("%s  %s", time.Now().Format(time.TimeOnly), message) }
 	}
 	return snapshot, func(t *text) {

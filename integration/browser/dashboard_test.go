@@ -112,6 +112,9 @@ func TestDashboard(t *testing.T) {
 	redis.Start()
 	p.awaitText("#state", "Live")
 	p.await(`document.querySelector("#outage").hidden`)
+	must(redis.Client(t).Do(t.Context(), "acl", "setuser", "default", "-@scripting").Result())
+	p.awaitText("#outage", "Redis refused a command")
+	p.awaitText("#outage", "NOPERM")
 	web.Close()
 	p.awaitText("#outage", "server is unreachable")
 }

@@ -130,7 +130,8 @@ func eviction(facts map[string]string) Finding {
 	policy := facts["maxmemory_policy"]
 	limit, _ := strconv.ParseUint(facts["maxmemory"], 10, 64)
 	detail := fmt.Sprintf("%s, limit %d MiB", policy, limit>>20)
-	if used, err := strconv.ParseUint(facts["used_memory"], 10, 64); err == nil && limit > 0 {
+	used, err := strconv.ParseUint(facts["used_memory"], 10, 64)
+	if err == nil && limit > 0 {
 		detail += fmt.Sprintf(", %d%% used", 100*used/limit)
 	}
 	switch {
@@ -138,6 +139,8 @@ func eviction(facts map[string]string) Finding {
 		return finding(check, Skipped, "INFO and CONFIG are denied", "Look at the service's own settings. "+remedy)
 	case limit == 0:
 		return finding(check, Warning, "no memory limit, so Redis can grow until it is killed", remedy)
+	case policy == "noeviction" && used >= limit-limit/100: // use hovers around the limit
+		return finding(check, Failure, detail+": it is full, so nothing more is cached", remedy)
 	case policy == "noeviction":
 		return finding(check, Warning, detail+": when it is full, nothing more is cached", remedy)
 	case strings.HasPrefix(policy, "allkeys"):

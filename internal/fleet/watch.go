@@ -3,10 +3,12 @@ package fleet
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seawall/seawall"
@@ -46,6 +48,21 @@ func Names(ctx context.Context, b backend.Backend) ([]string, error) {
 	known, err := b.Edit(ctx, "", nil, nil)
 	names := slices.Sorted(maps.Keys(known))
 	return slices.DeleteFunc(names, func(name string) bool { return bridge.CheckName(name) != nil }), err
+}
+
+// Refused reports whether Redis answered a call with err, as it does to a user
+// without the rights. After any other error it has not answered.
+func Refused(err error) bool {
+	_, refused := errors.AsType[redis.Error](err)
+	return refused
+}
+
+// Problem returns a heading for the error of a look.
+func Problem(err error) string {
+	if Refused(err) {
+		return "Redis refused a command"
+	}
+	return "Redis is unreachable"
 }
 
 // Watcher follows a fleet from one look to the next. It starts no lasting

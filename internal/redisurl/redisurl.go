@@ -87,7 +87,10 @@ func (t *Target) secure(files TLSFiles) error {
 		}
 	}
 	var own []tls.Certificate
-	if files.Cert != "" || files.Key != "" {
+	if (files.Cert == "") != (files.Key == "") {
+		return errors.New("the client's certificate and its key must be given together")
+	}
+	if files.Cert != "" {
 		pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
 		if err != nil {
 			return fmt.Errorf("reading the client's certificate and key: %w", err)
