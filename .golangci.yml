@@ -17,6 +17,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    staticcheck:
+      # Errors name settings such as Policy.TTL, which ST1005 takes for capitalised words.
+      checks: [all, -ST1000, -ST1003, -ST1005, -ST1016, -ST1020, -ST1021, -ST1022]
   exclusions:
     presets:
       - std-error-handling

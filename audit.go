@@ -2,6 +2,7 @@ package seawall
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"strconv"
 	"sync"
@@ -109,6 +110,9 @@ func (c *Cache[K, V]) contradicted(r *request[K, V], said belief) bool {
 	case truth.payload == said.payload:
 		return false
 	}
-	var cached V // maps are encoded in any order
-	return c.values.decode(said.payload, &cached) == nil && !reflect.DeepEqual(cached, truth.item.value)
+	// Maps are encoded in any order, so compare values: unless one holds a NaN, and
+	// is not even equal to itself.
+	var cached, twin V
+	return errors.Join(c.values.decode(said.payload, &cached), c.values.decode(said.payload, &twin)) == nil &&
+		reflect.DeepEqual(cached, twin) && !reflect.DeepEqual(cached, truth.item.value)
 }

@@ -153,3 +153,22 @@ func TestInvalidationDuringABatchVoidsOnlyItsKey(t *testing.T) {
 		equal(t, "calls", o.loads(), 2)
 	})
 }
+
+func TestLoadManyMayReturnAKeyInAnotherForm(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		day := time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)
+		days := open(t, f.store(), seawall.Config[time.Time, int]{Name: "day", Policy: policy{TTL: time.Hour},
+			LoadMany: func(context.Context, []time.Time) (map[time.Time]int, error) {
+				return map[time.Time]int{day.In(time.FixedZone("", 0)): 7}, nil
+			}})
+		got, err := days.GetMany(ctx, []time.Time{day, day.Add(time.Hour)})
+		must(t, err)
+		equal(t, "values", len(got), 1)
+		equal(t, "value", got[day], 7)
+
+		names := open(t, f.store(), seawall.Config[string, int]{Name: "name", Policy: policy{TTL: time.Hour},
+			LoadMany: func(context.Context, []string) (map[string]int, error) { return map[string]int{"bob": 1}, nil }})
+		_, err = names.Get(ctx, "Bob")
+		mentions(t, err, "another case")
+	})
+}

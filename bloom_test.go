@@ -234,3 +234,22 @@ func TestBrokenScanKeepsTheOldFilter(t *testing.T) {
 		})
 	}
 }
+
+func TestHungScanIsGivenUp(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(3)
+		var scans atomic.Int32
+		settings := o.config(policy{}, o.filtered)
+		settings.Bloom.RebuildInterval = time.Minute
+		settings.Bloom.Keys = func(ctx context.Context) iter.Seq2[int, error] {
+			if scans.Add(1) == 2 {
+				<-ctx.Done()
+			}
+			return o.keys(ctx)
+		}
+		c := f.join(settings)
+		o.set(77, "v1")
+		pass(12 * time.Minute)
+		gives(t, c, 77, "v1")
+	})
+}

@@ -78,6 +78,7 @@ func New[K comparable, V any](store *Store, config Config[K, V]) (*Cache[K, V], 
 		pointers: reflect.TypeFor[V]().Kind() == reflect.Pointer,
 		prefix:   backend.EntryPrefix(store.config.Prefix, config.Name),
 		config:   config.withDefaults(), store: store, writes: writes,
+		pins:  pinSet[K]{changed: clock.NewSignal(), keys: map[K]uint64{}, resting: map[uint64]clock.Time{}},
 		guard: guard.New(guard.Limits{}), log: store.log.With("cache", config.Name),
 	}
 	if err := errors.Join(c.setUpValues(), c.setUpLocal()); err != nil {
@@ -129,6 +130,7 @@ func (c *Cache[K, V]) start() {
 
 // shut sends every read past the local tier, to find the store closed.
 func (c *Cache[K, V]) shut() {
+	c.view.Trust(0)
 	c.view.Forget()
 	c.local.Empty()
 	c.filter.Drop(0)

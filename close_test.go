@@ -89,3 +89,21 @@ func TestShutdownReportsWhatItCouldNotDeliver(t *testing.T) {
 		mentions(t, err, "item")
 	})
 }
+
+func TestReadsThatRaceCloseLeaveNothingToServe(t *testing.T) {
+	for range 100 {
+		store := seawall.NewMemoryStore()
+		c := open(t, store, newOrigin(4).config(policy{}))
+		time.AfterFunc(time.Millisecond, func() { store.Close() })
+		storm(t, 4, 4, func(key int) (err error) {
+			for err == nil {
+				_, err = c.Fetch(ctx, key, options{MaxAge: 1})
+			}
+			return nil
+		})
+		must(t, store.Close())
+		for key := range 4 {
+			fails(t, c, key, seawall.ErrClosed)
+		}
+	}
+}

@@ -42,7 +42,7 @@ type Config[K comparable, V any] struct {
 	// changes but its type does not, and the two releases keep their values apart.
 	Schema string
 	// IsNotFound recognises the loader's errors that mean absence. Default:
-	// sql.ErrNoRows, which pgx's error matches too. ErrNotFound always counts.
+	// sql.ErrNoRows, pgx.ErrNoRows and gorm.ErrRecordNotFound. ErrNotFound always counts.
 	IsNotFound func(error) bool
 	// Fallback gives Fetch a stand-in when no value can be had; cause says why.
 	// The stand-in is never cached. Default none.
@@ -85,8 +85,8 @@ type LocalConfig struct {
 // BloomConfig describes the filter that answers for keys which do not exist. The
 // fleet shares it, and every Invalidate adds its keys to it.
 type BloomConfig[K comparable] struct {
-	// Keys yields every key that exists, and turns the filter on. An error leaves
-	// the old filter in place.
+	// Keys yields every key that exists, and turns the filter on. An error, or five
+	// minutes without a key, leaves the old filter in place.
 	Keys func(ctx context.Context) iter.Seq2[K, error]
 	// Capacity is how many keys to make room for. Required with Keys.
 	Capacity int
@@ -144,7 +144,7 @@ func (c Config[K, V]) withDefaults() Config[K, V] {
 		return cmp.Or(d, byDefault)
 	}
 	if c.IsNotFound == nil {
-		c.IsNotFound = func(err error) bool { return errors.Is(err, sql.ErrNoRows) }
+		c.IsNotFound = isNoRows
 	}
 	c.Local.MaxEntries = cmp.Or(c.Local.MaxEntries, 10_000)
 	c.Local.MaxBytes = cmp.Or(c.Local.MaxBytes, 64<<20)
@@ -152,4 +152,15 @@ func (c Config[K, V]) withDefaults() Config[K, V] {
 	c.Bloom.FalsePositiveRate = cmp.Or(c.Bloom.FalsePositiveRate, 0.01)
 	c.Bloom.RebuildInterval = unlessOff(c.Bloom.RebuildInterval, time.Hour)
 	return c
+}
+
+// isNoRows knows GORM's error by its text, so as not to import it. Taken for a
+// failure, it would let requests for absent rows open the breaker.
+func isNoRows(err error) bool {
+	for link := err; link != nil; link = errors.Unwrap(link) {
+		if link.Error() == "record not found" {
+			return true
+		}
+	}
+	return errors.Is(err, sql.ErrNoRows)
 }

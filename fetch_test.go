@@ -97,3 +97,40 @@ func TestStoredVersionNeverGoesBackwards(t *testing.T) {
 		gives(t, f.join(c), 0, "v5")
 	})
 }
+
+func TestTinyMaxAgeIsMetByAnyLaterLoad(t *testing.T) {
+	store := seawall.NewMemoryStore()
+	defer store.Close()
+	c := open(t, store, newOrigin(4).config(policy{}))
+	storm(t, 32, 20_000, func(i int) error {
+		_, err := c.Fetch(ctx, i%4, options{MaxAge: 1})
+		return err
+	})
+}
+
+func TestInvalidationEndsTheRefusalOfAVersion(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(0)
+		settings := o.config(policy{})
+		settings.VersionOf = func(value string) uint64 { return uint64(value[1] - '0') }
+		c, g := f.join(settings), o.gate(t)
+		go func() { _, _ = c.Fetch(ctx, 0, options{MinVersion: 1}) }()
+		g.await(t)
+		o.set(0, "v1")
+		must(t, c.Invalidate(ctx, 0))
+		g.open()
+		pass(time.Millisecond)
+		equal(t, "value", fetch(t, c, 0, options{MinVersion: 1}).Value, "v1")
+	})
+}
+
+func TestPanicInVersionOfIsAnError(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		settings := newOrigin(1).config(policy{})
+		a := f.join(settings)
+		gives(t, a, 0, "v1")
+		settings.VersionOf = func(string) uint64 { panic("no version") }
+		_, err := f.join(settings).Fetch(ctx, 0, options{MinVersion: 1})
+		mentions(t, err, "VersionOf panicked")
+	})
+}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/seawall/seawall/internal/bloom"
-	"github.com/seawall/seawall/internal/clock"
 )
 
 func (c *Cache[K, V]) setUpFilter() {
@@ -17,10 +17,11 @@ func (c *Cache[K, V]) setUpFilter() {
 		return
 	}
 	c.filter = bloom.New(bloom.Config{
-		Backend: c.store.backend, Log: c.log, Cache: c.config.Name, Shape: uint32(xxh3.HashString(c.keys.Shape())),
+		Backend: c.store.backend, Log: c.log, Group: c.store.group, Cache: c.config.Name, Shape: uint32(xxh3.HashString(c.keys.Shape())),
 		Capacity: b.Capacity, FalsePositiveRate: b.FalsePositiveRate, RebuildInterval: b.RebuildInterval,
 		Scan: c.scanKeys, Check: c.store.follower.CheckNow,
-		Paused: func() bool { return c.rules.Load().degraded },
+		ReplicaLag: func() time.Duration { return c.rules.Load().ReplicaLag },
+		Paused:     func() bool { return c.rules.Load().degraded },
 	})
 }
 
@@ -50,32 +51,17 @@ func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
 }
 
 func (c *Cache[K, V]) scanKeys(ctx context.Context, add func(hash uint64)) error {
-	// A row announced just before the build began may not have reached the replica.
-	if lag := c.rules.Load().ReplicaLag; lag > 0 && !clock.Sleep(ctx, lag) {
-		return ctx.Err()
-	}
-	done := make(chan error, 1)
-	c.store.group.Go(func() { // which the scan may end, or hang
-		err := errors.New("Bloom.Keys ended its goroutine")
-		defer func() { done <- err }()
-		err = protect("Bloom.Keys", func() error {
-			for key, err := range c.config.Bloom.Keys(ctx) {
-				if err = errors.Join(err, ctx.Err()); err != nil {
-					return err
-				}
-				if hash, ok := c.keys.Hash(key); ok { // else it cannot be read either
-					add(hash)
-				}
+	return protect("Bloom.Keys", func() error {
+		for key, err := range c.config.Bloom.Keys(ctx) {
+			if err = errors.Join(err, ctx.Err()); err != nil {
+				return err
 			}
-			return nil
-		})
+			if hash, ok := c.keys.Hash(key); ok { // else it cannot be read either
+				add(hash)
+			}
+		}
+		return nil
 	})
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // deniedLocally is the quick answer, for a caller that has found the view trusted.

@@ -206,3 +206,19 @@ func TestBadKeysAndAbsenceDoNotBlockHealthyKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestQueuedLoadDoesNotHideAValueStoredElsewhere(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(2)
+		a, b := f.pair(o.config(policy{TTL: time.Hour, MaxConcurrentLoads: 1}))
+		_, g := held(t, o, a, 0)
+		defer g.open()
+		queued := start(ctx, a, 1)
+		pass(time.Millisecond)
+		gives(t, b, 1, "v1")
+		later := start(ctx, a, 1)
+		later.gives(t, "v1")
+		equal(t, "wait", later.took, 0)
+		queued.gives(t, "v1")
+	})
+}

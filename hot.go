@@ -26,15 +26,23 @@ func (c *Cache[K, V]) HotKeys(n int) []HotKey[K] {
 	return hot
 }
 
-const maxPins = 100_000
+const (
+	maxPins = 100_000
+	// longestRest is how soon the eviction of a pinned key is noticed.
+	longestRest = time.Minute
+)
 
 // pinSet holds the keys that are kept warm.
 type pinSet[K comparable] struct {
 	started sync.Once
-	changed clock.Signal // written by started
+	changed clock.Signal // written once
 
-	mu   sync.Mutex // guards keys
+	mu   sync.Mutex // guards the rest
 	keys map[K]uint64
+	// resting says, by hash, until when Redis is known to have a value that is not
+	// due. It spares keys that the local tier has no room for a read on every round.
+	resting map[uint64]clock.Time
+	version uint64 // the view's, for which resting holds
 }
 
 // Pin has keys loaded now, and refreshed in the last quarter of each lifetime
@@ -59,9 +67,6 @@ func (c *Cache[K, V]) Pin(keys ...K) error {
 			return c.wrap(fmt.Errorf("more than %d keys would be pinned", maxPins))
 		}
 	}
-	if p.keys == nil {
-		p.keys = map[K]uint64{}
-	}
 	maps.Copy(p.keys, added)
 	c.keepWarm()
 	p.changed.Raise()
@@ -80,7 +85,6 @@ func (c *Cache[K, V]) Unpin(keys ...K) {
 // keepWarm starts the goroutine that refreshes pinned and hot keys.
 func (c *Cache[K, V]) keepWarm() {
 	c.pins.started.Do(func() {
-		c.pins.changed = clock.NewSignal()
 		c.store.group.Go(func() {
 			for !c.store.closed() {
 				c.queueDueKeys()
@@ -100,14 +104,17 @@ func (c *Cache[K, V]) keepWarm() {
 // expiry. It leaves half of the queue to the refreshes that readers ask for.
 func (c *Cache[K, V]) queueDueKeys() {
 	wanted := map[K]uint64{}
-	c.pins.mu.Lock()
-	maps.Copy(wanted, c.pins.keys)
-	c.pins.mu.Unlock()
 	for _, hot := range c.HotKeys(c.config.RefreshHottest) {
 		wanted[hot.Key], _ = c.keys.Hash(hot.Key)
 	}
+	p, now, version, renewal := &c.pins, c.clock.Now(), c.view.Version(), need{purpose: renewing}
+	p.mu.Lock()
+	maps.Copy(wanted, p.keys)
+	maps.DeleteFunc(p.resting, func(_ uint64, until clock.Time) bool { return now >= until || version != p.version })
+	maps.DeleteFunc(wanted, func(_ K, hash uint64) bool { return p.resting[hash] != 0 })
+	p.version = version
+	p.mu.Unlock()
 
-	now, renewal := c.clock.Now(), need{purpose: renewing}
 	var unknown []request[K, V]
 	for key, hash := range wanted {
 		if !c.suffices(c.usableLocal(key, hash, now), renewal, now, now) {
@@ -115,13 +122,29 @@ func (c *Cache[K, V]) queueDueKeys() {
 		}
 	}
 	for chunk := range slices.Chunk(unknown, maxQueuedRefreshes/4) {
+		if c.refreshes.len() >= maxQueuedRefreshes/2 {
+			return
+		}
 		for _, r := range c.askRedisMany(c.store.ctx, c.askFilterMany(c.store.ctx, pointersTo(chunk))) {
-			if c.refreshes.len() >= maxQueuedRefreshes/2 {
-				return
-			}
 			if r.looked {
 				c.queueRefresh(r.key, r.id.Hash)
 			}
 		}
+		p.mu.Lock()
+		for i := range chunk {
+			if r := &chunk[i]; r.source == SourceRedis {
+				p.resting[r.id.Hash] = min(r.item.dueFrom(c.rules.Load()), now.Add(longestRest))
+			}
+		}
+		p.mu.Unlock()
+	}
+}
+
+// rouse has changed keys looked at again.
+func (p *pinSet[K]) rouse(hashes []uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := 0; i < len(hashes) && len(p.resting) > 0; i++ {
+		delete(p.resting, hashes[i])
 	}
 }

@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"sync/atomic"
@@ -38,6 +39,7 @@ type item[K comparable, V any] struct {
 // extra holds what most items do not have.
 type extra struct {
 	tags    entry.Tags
+	version uint64  // every value has one if Config.VersionOf is set
 	payload *string // where copies can only be made by the custom codec
 }
 
@@ -106,8 +108,16 @@ func (c *Cache[K, V]) newItem(key K, tags entry.Tags, payload string, shared boo
 	if err := c.values.decode(payload, &it.value); err != nil {
 		return nil, err
 	}
-	if tags != "" {
+	if tags != "" || c.config.VersionOf != nil {
 		it.extra = &extra{tags: entry.Tags(strings.Clone(string(tags)))}
+	}
+	if c.config.VersionOf != nil {
+		if err := protect("VersionOf", func() error {
+			it.extra.version = c.config.VersionOf(it.value)
+			return nil
+		}); err != nil {
+			return nil, err
+		}
 	}
 	if !shared {
 		return it, nil
@@ -117,7 +127,8 @@ func (c *Cache[K, V]) newItem(key K, tags entry.Tags, payload string, shared boo
 		size = c.values.exact.Size(&it.value) + len(payload) // which its strings keep alive
 	} else {
 		kept := payload
-		it.extra = &extra{tags: it.tags(), payload: &kept}
+		it.extra = cmp.Or(it.extra, &extra{})
+		it.extra.payload = &kept
 		size += len(payload)
 	}
 	it.size = uint32(min(size+len(tags), math.MaxUint32/2))

@@ -18,6 +18,7 @@ func (l listener[K, V]) Changed(hashes []uint64) {
 		l.c.guard.Forget(hash)
 		l.c.local.Drop(hash)
 	}
+	l.c.pins.rouse(hashes)
 }
 
 func (l listener[K, V]) Echoed(hashes []uint64) {

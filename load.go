@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall/seawall/internal/bridge"
 	"github.com/seawall/seawall/internal/clock"
 	"github.com/seawall/seawall/internal/entry"
-	"github.com/seawall/seawall/internal/keys"
-	"github.com/seawall/seawall/internal/nest"
 )
 
 var (
@@ -103,123 +99,11 @@ type wantedKey[K comparable, V any] struct {
 	old  *item[K, V]
 }
 
-// callLoader returns a result for each key, or an error for all.
-func (c *Cache[K, V]) callLoader(scope *nest.Scope, t *team, wanted []wantedKey[K, V], background bool) (results []loaded[K, V], err error) {
-	var ctx context.Context = scope
-	if observer := c.store.config.Observer; observer != nil {
-		var end func(error)
-		ctx, end = observer.StartLoad(ctx, Load{Cache: c.config.Name, Keys: len(wanted), Background: background, Caller: t.caller})
-		err = errLoaderExited // which stands if it panics, too
-		defer func() { end(err) }()
-	}
-	results = make([]loaded[K, V], len(wanted))
-	if c.config.LoadMany == nil || c.config.Load != nil && !t.batch {
-		value, failure := c.config.Load(ctx, wanted[0].key)
-		if failure != nil && !c.meansAbsence(failure) {
-			return nil, failure
-		}
-		results[0] = c.digest(wanted[0], &value, failure == nil)
-		return results, nil
-	}
-
-	batch := make([]K, len(wanted))
-	for i, w := range wanted {
-		batch[i] = w.key
-	}
-	values, failure := c.config.LoadMany(ctx, batch)
-	// Only its own: a wrapped one is about some other batch that the loader read.
-	partial, _ := failure.(*BatchError[K]) //nolint:errorlint // see above
-	switch {
-	case failure == nil || partial != nil && c.isAbout(partial, wanted):
-	case !c.meansAbsence(failure):
-		return nil, failure
-	case len(wanted) > 1: // it cannot be said of which key, and must not pass for absence
-		return nil, fmt.Errorf("LoadMany must leave absent keys out, but returned: %s", failure.Error())
-	}
-	for i, w := range wanted {
-		value, found := values[w.key]
-		switch {
-		case partial == nil:
-		case partial.Errors[w.key] == nil:
-			if !found && (partial.ours || values == nil) { // the loader gave up, and the key may well exist
-				results[i].err = failure
-			}
-		case c.meansAbsence(partial.Errors[w.key]):
-			found = false
-		default:
-			results[i].err = partial.Errors[w.key]
-		}
-		if results[i].err == nil {
-			results[i] = c.digest(w, &value, found)
-		}
-	}
-	return results, nil
-}
-
-// isAbout reports whether every key of a BatchError is one that was asked for.
-func (c *Cache[K, V]) isAbout(partial *BatchError[K], wanted []wantedKey[K, V]) bool {
-	named := 0
-	for _, w := range wanted {
-		if partial.Errors[w.key] != nil {
-			named++
-		}
-	}
-	return named > 0 && named == len(partial.Errors)
-}
-
-// meansAbsence is false for a nested read that failed, whatever its cause wraps.
-func (c *Cache[K, V]) meansAbsence(err error) bool {
-	return (errors.Is(err, ErrNotFound) || c.config.IsNotFound(err)) && !errors.Is(err, ErrUnavailable)
-}
-
-// digest turns what the loader returned for a key into what is stored.
-func (c *Cache[K, V]) digest(w wantedKey[K, V], value *V, found bool) (l loaded[K, V]) {
-	rules := c.rules.Load()
-	if !found || c.pointers && reflect.ValueOf(value).Elem().IsNil() {
-		return loaded[K, V]{item: &item[K, V]{key: w.key, absent: true}, ttl: rules.NotFoundTTL}
-	}
-	if l.ttl = rules.TTL; c.config.TTLFor != nil {
-		l.ttl = min(l.ttl, c.config.TTLFor(w.key, *value))
-	}
-	tags, err := c.tagsOf(w.key, value)
-	if err != nil {
-		return loaded[K, V]{err: err}
-	}
-	if l.payload, err = c.values.encode(value); err == nil {
-		l.item, err = c.newItem(w.key, tags, l.payload, true)
-	}
-	if err != nil {
-		return loaded[K, V]{err: fmt.Errorf("%w: %w", errCodec, err)}
-	}
-	if err := c.checkVersion(l.item, w.old); err != nil {
-		return loaded[K, V]{err: err}
-	}
-	return l
-}
-
-func (c *Cache[K, V]) tagsOf(key K, value *V) (entry.Tags, error) {
-	if c.config.Tags == nil {
-		return "", nil
-	}
-	tags := c.config.Tags(key, *value)
-	if len(tags) > entry.MaxTags {
-		return "", fmt.Errorf("Config.Tags returned %d tags, and the limit is %d", len(tags), entry.MaxTags)
-	}
-	hashes := make([]uint64, len(tags))
-	for i, tag := range tags {
-		if err := bridge.CheckTag(tag); err != nil {
-			return "", fmt.Errorf("Config.Tags: %w", err)
-		}
-		hashes[i] = keys.Hash(tag)
-	}
-	return entry.NewTags(hashes), nil
-}
-
 // judge tells the guard and the counters how a call went, and gives each key that
 // failed its time to wait.
 func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], err error, refresh bool, took time.Duration) []loaded[K, V] {
 	hashes := make([]uint64, 0, len(wanted))
-	failure, failed := err, len(wanted)
+	failure, failed := reportable(results, err), len(wanted)
 	if err != nil {
 		for _, w := range wanted {
 			hashes = append(hashes, w.hash)
@@ -232,7 +116,7 @@ func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], er
 	} else {
 		for i := range results {
 			if l := &results[i]; l.err != nil {
-				l.retryAfter, failure = c.guard.BackOff(l.err, wanted[i].hash), l.err
+				l.retryAfter = c.guard.BackOff(l.err, wanted[i].hash)
 			} else {
 				hashes = append(hashes, wanted[i].hash)
 			}
@@ -242,9 +126,6 @@ func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], er
 	}
 	c.counts.noteLoad(took, len(wanted), failed, refresh)
 	if refresh && failure != nil && !c.store.closed() {
-		if errors.Is(failure, errCodec) { // whose cause may quote the value
-			failure = errCodec
-		}
 		c.log.Warn("a refresh failed; the old value stays", "error", failure)
 	}
 	return results

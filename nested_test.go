@@ -73,3 +73,44 @@ func TestNestedBatchStaysWithinTheCap(t *testing.T) {
 		equal(t, "loads", o.loads(), 40)
 	})
 }
+
+func TestPassedOnBatchErrorIsNotAbsence(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		store := f.store()
+		prices := open(t, store, config{Name: "price", Policy: policy{TTL: time.Hour}, Load: func(_ context.Context, key int) (string, error) {
+			if key == 2 {
+				return "", errOrigin
+			}
+			return "9.99", nil
+		}})
+		products := open(t, store, config{Name: "product", Policy: policy{TTL: time.Hour}, LoadMany: func(ctx context.Context, keys []int) (map[int]string, error) {
+			found, err := prices.GetMany(ctx, keys)
+			if err != nil {
+				return nil, err
+			}
+			return found, nil
+		}})
+		_, err := products.GetMany(ctx, []int{1, 2, 3})
+		wraps(t, err, errOrigin)
+		pass(time.Second)
+		gives(t, products, 1, "9.99")
+	})
+}
+
+func TestNestedReadsOfAnotherCacheMerge(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		store, o := f.store(), newOrigin(2)
+		categories := open(t, store, o.config(policy{MaxConcurrentLoads: 1}))
+		products := open(t, store, config{Name: "product", Policy: policy{TTL: time.Hour}, Load: func(ctx context.Context, _ int) (string, error) {
+			return categories.Get(ctx, 1)
+		}})
+		_, g := held(t, o, categories, 0)
+		for key := range 20 {
+			start(ctx, products, key)
+		}
+		pass(time.Millisecond)
+		equal(t, "queued loads", categories.Stats().QueuedLoads, 1)
+		g.open()
+		gives(t, products, 19, "v1")
+	})
+}

@@ -132,3 +132,38 @@ func TestSweepInRedis(t *testing.T) {
 	})
 	equal(t, "left", len(f.stored()), 0)
 }
+
+func TestRunOfMissesDoesNotMakeAReaderWaitForARefresh(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(1)
+		settings := o.config(policy{TTL: time.Minute, StaleWhileRevalidate: seawall.Forever})
+		settings.Local.Disabled = true
+		c := f.join(settings)
+		gives(t, c, 0, "v1")
+		pass(2 * time.Minute)
+		_, g := held(t, o, c, 0)
+		defer g.open()
+		for key := range 20 {
+			fails(t, c, 100+key, seawall.ErrNotFound)
+		}
+		r := start(ctx, c, 0)
+		r.gives(t, "v1")
+		equal(t, "wait", r.took, 0)
+	})
+}
+
+func TestRefreshThatStoresNothingDropsTheLocalCopy(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(1)
+		a, b := f.pair(o.config(policy{TTL: 10 * time.Second, StaleWhileRevalidate: time.Hour, NotFoundTTL: seawall.Off}))
+		gives(t, a, 0, "v1")
+		gives(t, b, 0, "v1")
+		o.remove(0)
+		pass(11 * time.Second)
+		for _, c := range []*cache{a, b} {
+			gives(t, c, 0, "v1")
+			pass(time.Second)
+			fails(t, c, 0, seawall.ErrNotFound)
+		}
+	})
+}

@@ -97,14 +97,11 @@ type member interface {
 // server, Sentinel or Cluster. Redis need not be up.
 func NewStore(client redis.UniversalClient, config StoreConfig) (*Store, error) {
 	config = config.withDefaults()
-	if err := config.validate(); err != nil {
-		return nil, err
-	}
 	db, err := redisdb.New(client, config.Prefix, config.RedisTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("seawall: %w", err)
 	}
-	return newStore(db, config), nil
+	return checkedStore(db, config)
 }
 
 // NewMemoryStore returns a store for one process, which needs no server. It keeps
@@ -200,10 +197,10 @@ func (s *Store) stop() error {
 	_ = s.writer.Flush(lastTry) // what fails is in the backlog
 
 	s.cancel(ErrClosed)
+	s.group.Wait(time.Second + 2*s.config.RedisTimeout)
 	for _, cache := range s.members() {
 		cache.shut()
 	}
-	s.group.Wait(time.Second + 2*s.config.RedisTimeout)
 	s.backend.Close()
 	if backlog := s.writer.Backlog(); backlog != "" {
 		return fmt.Errorf("%w and the store has closed; not delivered: %s", ErrInvalidationPending, backlog)

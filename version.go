@@ -58,7 +58,7 @@ func (c *Cache[K, V]) refuseVersion(r *request[K, V]) error {
 }
 
 func (c *Cache[K, V]) hasVersion(it *item[K, V], version uint64) bool {
-	return version == 0 || !it.absent && c.config.VersionOf(it.value) >= version
+	return version == 0 || !it.absent && it.extra.version >= version
 }
 
 // tooOld returns the error for an item that falls short of MinVersion.
@@ -66,7 +66,7 @@ func (c *Cache[K, V]) tooOld(it *item[K, V]) error {
 	if it.absent {
 		return ErrNotFound
 	}
-	return c.unavailable(fmt.Errorf("%w: it has %d", ErrVersionUnmet, c.config.VersionOf(it.value)))
+	return c.unavailable(fmt.Errorf("%w: it has %d", ErrVersionUnmet, it.extra.version))
 }
 
 // checkVersion refuses a loaded value that is older than one still in use.
@@ -75,7 +75,7 @@ func (c *Cache[K, V]) checkVersion(loaded, old *item[K, V]) error {
 	if c.config.VersionOf == nil || old == nil || old.absent || !old.within(rules, rules.staleWindow(), c.clock.Now()) {
 		return nil
 	}
-	if got, stored := c.config.VersionOf(loaded.value), c.config.VersionOf(old.value); got < stored {
+	if got, stored := loaded.extra.version, old.extra.version; got < stored {
 		return fmt.Errorf("%w: it has %d, and %d is stored", ErrVersionUnmet, got, stored)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -183,5 +184,24 @@ func TestHotKeysOfAZipfTrace(t *testing.T) {
 			gives(t, c, 777, "v1")
 		}
 		equal(t, "the hottest later", c.HotKeys(1)[0].Key, 777)
+	})
+}
+
+func TestPinsOutsideTheLocalTierAreNotReadOnEveryRound(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		var decoded atomic.Int64
+		o := newOrigin(100)
+		settings := o.config(policy{TTL: time.Hour})
+		settings.Local.Disabled = true
+		settings.VersionOf = func(string) uint64 { return uint64(decoded.Add(1)) }
+		c := f.join(settings)
+		must(t, c.Pin(span(0, 100)...))
+		pass(5 * time.Second)
+		decoded.Store(0)
+		pass(30 * time.Second)
+		equal(t, "values read", decoded.Load(), 0)
+		must(t, c.Invalidate(ctx, 7))
+		pass(2 * time.Second)
+		equal(t, "loads of an invalidated pin", o.loadsOf(7), 2)
 	})
 }

@@ -22,12 +22,14 @@ import (
 	"github.com/seawall/seawall/internal/backend"
 	"github.com/seawall/seawall/internal/clock"
 	"github.com/seawall/seawall/internal/ratelog"
+	"github.com/seawall/seawall/internal/spawn"
 )
 
 // Config describes a cache's filter.
 type Config struct {
 	Backend           backend.Backend
 	Log               *ratelog.Logger
+	Group             *spawn.Group
 	Cache             string
 	Shape             uint32
 	Capacity          int
@@ -37,6 +39,8 @@ type Config struct {
 	Scan func(ctx context.Context, add func(hash uint64)) error
 	// Paused reports whether the origin must be spared a scan.
 	Paused func() bool
+	// ReplicaLag returns how far behind the scanned database may be.
+	ReplicaLag func() time.Duration
 	// Check asks for a check of the log, which ends in a call to Observe.
 	Check func()
 }

@@ -1,10 +1,12 @@
 package bloom
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -16,9 +18,11 @@ import (
 const (
 	// buildLease is how long a dead builder keeps others from starting.
 	buildLease = 10 * time.Second
-	turnPoll   = 50 * time.Millisecond
-	firstPause = time.Second
-	lastPause  = 5 * time.Minute
+	// scanPatience is how long a scan may go without a key, as on a dead connection.
+	scanPatience = 5 * time.Minute
+	turnPoll     = 50 * time.Millisecond
+	firstPause   = time.Second
+	lastPause    = 5 * time.Minute
 )
 
 var (
@@ -43,6 +47,8 @@ func (f *Filter) Maintain(ctx context.Context) {
 		_, err := f.build(ctx, live)
 		switch {
 		case errors.Is(err, errNotOurTurn) || ctx.Err() != nil:
+		case errors.Is(err, errBuildLost): // as by a Clear
+			clock.Sleep(ctx, max(time.Since(began), turnPoll))
 		case err != nil:
 			f.config.Log.Warn("could not build the Bloom filter", "error", err)
 			clock.Sleep(ctx, min(pause, f.config.RebuildInterval))
@@ -110,6 +116,40 @@ func (f *Filter) Rebuild(ctx context.Context) error {
 	}
 }
 
+// scan adds the origin's keys to a bitmap. It runs the user's code on a goroutine
+// of its own, which that code may end or hang.
+func (f *Filter) scan(ctx context.Context, b *bitmap) error {
+	// A row announced just before the build began may not have reached the replica.
+	if lag := f.config.ReplicaLag(); lag > 0 && !clock.Sleep(ctx, lag) {
+		return context.Cause(ctx)
+	}
+	var progressed atomic.Bool
+	done := make(chan error, 1)
+	f.config.Group.Go(func() {
+		err := errors.New("the scan ended its goroutine")
+		defer func() { done <- err }()
+		err = f.config.Scan(ctx, func(hash uint64) {
+			if b.add(hash); !progressed.Load() {
+				progressed.Store(true)
+			}
+		})
+	})
+	ticker := time.NewTicker(scanPatience)
+	defer ticker.Stop()
+	for {
+		select {
+		case err := <-done: // if its context ended, it may have stopped early without a word
+			return cmp.Or(context.Cause(ctx), err)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-ticker.C:
+			if !progressed.Swap(false) {
+				return fmt.Errorf("no key came for %v", scanPatience)
+			}
+		}
+	}
+}
+
 // build replaces the filter that has the header live.
 func (f *Filter) build(ctx context.Context, live string) (backend.Filter, error) {
 	header := backend.Filter{Shape: f.config.Shape, ID: rand.Uint64()}
@@ -149,9 +189,7 @@ func (f *Filter) build(ctx context.Context, live string) (backend.Filter, error)
 		}
 	}()
 	b := newBitmap(header)
-	// A scan that stops early without a word, because its context ended, has
-	// left keys out.
-	if err := errors.Join(f.config.Scan(scanCtx, b.add), context.Cause(scanCtx)); err != nil {
+	if err := f.scan(scanCtx, b); err != nil {
 		return header, fmt.Errorf("scanning the keys: %w", err)
 	}
 	for offset := 0; offset < b.size(); offset += backend.BlobChunk {

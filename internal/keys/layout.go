@@ -54,7 +54,7 @@ func (l *layout) add(t reflect.Type, offset uintptr, path string) (string, error
 		return l.addStruct(t, offset, path)
 	default:
 		return "", fmt.Errorf("seawall: key %s has type %s: a key is a string, an integer, "+
-			"a text marshaler that is not a pointer, or a struct of those", path, t)
+			"a text marshaler that is not a pointer, or a struct of those; convert it to one, such as uuid.UUID for the bytes of a UUID", path, t)
 	}
 	l.fields = append(l.fields, f)
 	return shape, nil

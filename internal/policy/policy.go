@@ -62,7 +62,7 @@ func (p Policy) validateFields() error {
 			}
 		}
 		if d < least || d > longest {
-			errs = append(errs, fmt.Errorf("Policy.%s is %v, and must be between %v and ten years", name, d, least))
+			errs = append(errs, fmt.Errorf("Policy.%s is %s, and must be between %v and ten years", name, durationText(d), least))
 		}
 	}
 	number := func(name string, n, below float64) {
@@ -98,4 +98,14 @@ func (p Policy) WithDefaults() Policy {
 	p.WaitTimeout = cmp.Or(p.WaitTimeout, p.LoadTimeout+p.LeaseTTL)
 	p.MaxConcurrentLoads = cmp.Or(p.MaxConcurrentLoads, 32)
 	return p
+}
+
+func durationText(d time.Duration) string {
+	switch d {
+	case Off:
+		return "Off"
+	case Forever:
+		return "Forever"
+	}
+	return d.String()
 }

@@ -4,6 +4,7 @@
 -- Without, returns the time and all of them.
 local now = micros()
 if ARGV[1] then
+  mending('ZREM', KEYS[2], ARGV[1]) -- which lets the rest through when Redis is out of memory
   mending('ZADD', KEYS[2], digits(ARGV[2] == '' and 0 or now + 1000 * ARGV[3]), ARGV[1])
   mending('HSET', KEYS[1], ARGV[1], ARGV[2])
   redis.call('PEXPIRE', KEYS[1], ARGV[3])
