@@ -34,21 +34,18 @@ func (r *Relay) send(ctx context.Context, rows []row) outcome {
 	return result
 }
 
+// sendGroup goes ahead after another group has failed, since that may be the
+// fault of one shard. A node that is down costs one timeout, not one a group.
 func (r *Relay) sendGroup(ctx context.Context, result *outcome, rows []row) {
-	err := result.err // after one failure, do not wait out another timeout for each group
-	if err == nil {
-		err = r.deliver(ctx, merge(rows))
-	}
-	switch {
+	switch err := r.deliver(ctx, merge(rows)); {
 	case err == nil:
 		result.delivered = append(result.delivered, rows...)
-	case !errors.Is(err, bridge.ErrRejected):
+	case errors.Is(err, bridge.ErrRejected): // each row has been checked, so it is for the shape that they share
+		for _, bad := range rows {
+			r.reject(result, bad, err)
+		}
+	default:
 		result.failed, result.err = append(result.failed, rows...), err
-	case len(rows) == 1:
-		r.reject(result, rows[0], err)
-	default: // find the rows that are to blame
-		r.sendGroup(ctx, result, rows[:len(rows)/2])
-		r.sendGroup(ctx, result, rows[len(rows)/2:])
 	}
 }
 

@@ -78,39 +78,42 @@ func keyRows(cache string, targets ...string) (rows []row) {
 	return rows
 }
 
-func TestOnlyTheRejectedRowOfAChangeIsSetAside(t *testing.T) {
+func TestARejectedChangeIsSetAsideAfterOneTry(t *testing.T) {
 	var reported []error
+	tries := 0
 	r := Relay{
 		onError: func(err error) { reported = append(reported, err) },
 		deliver: func(_ context.Context, change bridge.Change) error {
-			if slices.Contains(change.Keys, "c") {
+			if tries++; change.Cache == "y" {
 				return fmt.Errorf("\x00\xff: %w", bridge.ErrRejected)
 			}
 			return nil
 		},
 	}
-	result := r.send(t.Context(), keyRows("x", "a", "b", "c", "d", "e"))
-	if got := idList(result.delivered); got != "0,1,3,4" || result.err != nil || len(reported) != 1 || len(result.rejected) != 1 {
-		t.Fatalf("outcome %+v, reported %v", result, reported)
+	result := r.send(t.Context(), append(keyRows("x", "a", "b"), keyRows("y", "c", "d", "e")...))
+	if idList(result.delivered) != "0,1" || result.err != nil || tries != 2 || len(reported) != 3 || len(result.rejected) != 1 {
+		t.Fatalf("outcome %+v after %d tries, reported %v", result, tries, reported)
 	}
 	for problem, rows := range result.rejected {
-		if idList(rows) != "2" || !utf8.ValidString(problem) || strings.Contains(problem, "\x00") {
+		if idList(rows) != "0,1,2" || !utf8.ValidString(problem) || strings.Contains(problem, "\x00") {
 			t.Errorf("rows %s set aside as %q", idList(rows), problem)
 		}
 	}
 }
 
-func TestAFailureEndsTheBatchAndKeepsItsRows(t *testing.T) {
+func TestAFailureKeepsItsRowsAndTheOtherChangesAreTried(t *testing.T) {
 	var changes []bridge.Change
 	r := Relay{deliver: func(_ context.Context, change bridge.Change) error {
-		changes = append(changes, change)
-		return os.ErrDeadlineExceeded
+		if changes = append(changes, change); len(changes) == 1 {
+			return os.ErrDeadlineExceeded
+		}
+		return nil
 	}}
 	result := r.send(t.Context(), append(keyRows("x", "a", "b", "a"), keyRows("y", "a", "b", "a")...))
-	if len(changes) != 1 || !slices.Equal(changes[0].Keys, []string{"a", "b"}) {
-		t.Errorf("sent %+v, want one change without repeats", changes)
+	if len(changes) != 2 || !slices.Equal(changes[0].Keys, []string{"a", "b"}) {
+		t.Errorf("sent %+v, want two changes without repeats", changes)
 	}
-	if len(result.failed) != 6 || len(result.delivered) != 0 || !errors.Is(result.err, os.ErrDeadlineExceeded) {
+	if len(result.failed) != 3 || len(result.delivered) != 3 || !errors.Is(result.err, os.ErrDeadlineExceeded) {
 		t.Errorf("outcome %+v", result)
 	}
 }

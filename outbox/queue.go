@@ -27,15 +27,15 @@ type queue struct {
 	table
 }
 
-// due returns up to limit rows that are due, those never tried first.
-func (q queue) due(ctx context.Context, limit int) ([]row, error) {
+// due returns up to a batch of rows that are due, those never tried first.
+func (q queue) due(ctx context.Context) ([]row, error) {
 	// An oversized target is cut, to bound memory, but stays too long to pass.
-	query := fmt.Sprintf("SELECT id, version, cache_name, kind, key_shape, substr(target, 1, %d), problem IS NOT NULL "+
-		"FROM %s WHERE due_at <= %s ORDER BY due_at, id LIMIT %d", keys.MaxLen+1, q.name, q.now, limit)
+	query := fmt.Sprintf("SELECT id, version, cache_name, kind, key_shape, substr(target, 1, %d), due_at <> 0, problem IS NOT NULL "+
+		"FROM %s WHERE due_at <= %s ORDER BY due_at, id LIMIT %d", keys.MaxLen+1, q.name, q.now, maxBatch)
 	var rows []row
 	err := q.each(ctx, query, func(result *sql.Rows) error {
 		var r row
-		err := result.Scan(&r.id, &r.version, &r.cache, &r.kind, &r.shape, &r.target, &r.reported)
+		err := result.Scan(&r.id, &r.version, &r.cache, &r.kind, &r.shape, &r.target, &r.tried, &r.reported)
 		rows = append(rows, r)
 		return err
 	})

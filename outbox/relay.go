@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/seawall/seawall"
@@ -78,10 +79,10 @@ func NewRelay(store *seawall.Store, db *sql.DB, config RelayConfig) (*Relay, err
 // the database go to OnError and are retried. Its only error is
 // [seawall.ErrClosed], on finding rows for a store that has been closed.
 func (r *Relay) Run(ctx context.Context) error {
-	limit, retry := maxBatch, firstRetry
+	repeats, retry := maxBatch, firstRetry
 	for {
 		pause := r.poll
-		_, more, err := r.step(ctx, limit)
+		_, more, err := r.step(ctx, repeats)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -89,13 +90,14 @@ func (r *Relay) Run(ctx context.Context) error {
 			return err
 		case err != nil:
 			r.onError(err)
-			// Start again from one row, so that an outage costs the database little.
-			limit, pause, retry = 1, retry, min(2*retry, maxRetry)
+			// Repeat only one row, so that an outage costs the database little. New rows
+			// are all tried once, since their shards may be well.
+			repeats, pause, retry = 1, retry, min(2*retry, maxRetry)
 		default:
-			limit, retry = min(4*limit, maxBatch), firstRetry
-			if more {
-				continue
-			}
+			repeats, retry = min(4*repeats, maxBatch), firstRetry
+		}
+		if more {
+			continue
 		}
 		select {
 		case <-time.After(pause - rand.N(pause/4+1)): // relays drift apart
@@ -117,21 +119,30 @@ func (r *Relay) Drain(ctx context.Context) (delivered int, err error) {
 	}
 }
 
-// step handles one batch, and reports whether more rows may be due.
-func (r *Relay) step(ctx context.Context, limit int) (delivered int, more bool, err error) {
+// step handles one batch, with at most repeats rows that were tried before. It
+// reports whether more rows may be due; after a failure, only new ones count.
+func (r *Relay) step(ctx context.Context, repeats int) (delivered int, more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
-	rows, err := r.queue.due(ctx, limit)
+	rows, err := r.queue.due(ctx)
 	if err != nil || len(rows) == 0 {
 		return 0, false, r.failure("reading", err)
 	}
-	more = len(rows) == limit
+	found, untried := len(rows), len(rows)
+	if i := slices.IndexFunc(rows, func(r row) bool { return r.tried }); i >= 0 {
+		untried = i
+	}
+	rows = rows[:min(found, untried+repeats)]
+	more = found == maxBatch || found > len(rows)
 	if rows, err = r.queue.claim(ctx, rows); err != nil {
 		return 0, false, r.failure("claiming rows of", err)
 	}
 	result := r.send(ctx, rows)
 	if err := r.settle(ctx, result); err != nil {
 		return 0, false, errors.Join(r.failure("delivering from", result.err), r.failure("updating", err))
+	}
+	if result.err != nil {
+		more = untried == maxBatch
 	}
 	return len(result.delivered), more, r.failure("delivering from", result.err)
 }

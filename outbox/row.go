@@ -39,6 +39,7 @@ type row struct {
 	address
 	version  string // text, since SQLite lets any column hold anything
 	target   []byte
+	tried    bool // a relay has claimed it before
 	reported bool // it has been rejected before
 }
 
