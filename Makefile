@@ -15,7 +15,7 @@ each = set -e; for module in $(MODULES); do (cd $$module && echo "== $$module" &
 test:
 	@scripts/install-servers
 	@$(call each,go test -race -timeout 14m ./...)
-	go test -timeout 14m . ./internal/codec ./internal/keys
+	go test -timeout 14m . ./internal/codec ./internal/keys ./examples/shop/demo
 
 build:
 	@$(call each,go build ./... && go vet ./...)

@@ -51,6 +51,8 @@ type Cache[K comparable, V any] struct {
 	tick atomic.Uint64
 	// missStreak counts reads in a row that found nothing in Redis.
 	missStreak atomic.Int32
+	// prunings counts the calls of pruneSoon that have not been dealt with.
+	prunings atomic.Int32
 
 	// Each of these guards itself.
 	tuning    tuning
@@ -132,6 +134,6 @@ func (c *Cache[K, V]) start() {
 func (c *Cache[K, V]) shut() {
 	c.view.Trust(0)
 	c.view.Forget()
-	c.local.Empty()
+	c.local.Prune(func(*item[K, V]) bool { return true })
 	c.filter.Drop(0)
 }

@@ -222,3 +222,40 @@ func TestQueuedLoadDoesNotHideAValueStoredElsewhere(t *testing.T) {
 		queued.gives(t, "v1")
 	})
 }
+
+func TestBatchErrorsForEveryKeyOpenTheBreaker(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		c := f.join(config{Name: "item", Policy: policy{TTL: time.Hour}, LoadMany: func(_ context.Context, keys []int) (map[int]string, error) {
+			return nil, &seawall.BatchError[int]{Errors: map[int]error{keys[0]: errOrigin}}
+		}})
+		for key := range 100 {
+			fails(t, c, key, seawall.ErrUnavailable)
+		}
+		equal(t, "breaker", c.Stats().Breaker, "open")
+	})
+}
+
+func TestRateIsStillSharedJustAfterAnOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		const instances, limit = 20, 200
+		o := newOrigin(0)
+		reading, stop := context.WithCancel(ctx)
+		defer stop()
+		for i := range instances {
+			c := f.join(o.config(policy{TTL: time.Hour, MaxLoadsPerSecond: limit}))
+			go func() {
+				for key := i; reading.Err() == nil; key += instances {
+					_, _ = c.Get(reading, key)
+				}
+			}()
+			pass(7 * time.Millisecond)
+		}
+		pass(maxLag)
+		f.memory.Fail(errOrigin)
+		pass(3 * maxLag)
+		f.memory.Fail(nil)
+		before := o.loads()
+		pass(time.Second)
+		between(t, "loads in the first second", o.loads()-before, limit/2, limit+instances)
+	})
+}

@@ -38,7 +38,7 @@ func (l listener[K, V]) Cleared() {
 func (l listener[K, V]) Reset(lostUpTo uint64) {
 	l.c.filter.Drop(lostUpTo)
 	l.Doubt()
-	l.c.local.Empty()
+	l.c.pruneSoon()
 }
 
 func (l listener[K, V]) Doubt() {
@@ -55,7 +55,7 @@ func (l listener[K, V]) CatchUp(ctx context.Context, position uint64) {
 
 func (l listener[K, V]) Checked(ctx context.Context, status backend.CacheStatus, now uint64) {
 	c, known := l.c, settings.Settings(status.Settings)
-	c.followFleet(known.Overrides(), known.Degraded(), status.Readers)
+	c.followFleet(known.Overrides(), known.Degraded(), status.Readers, len(known) == 0)
 	c.filter.Observe(status, now)
 
 	// An edit that fails is still due at the next check.

@@ -23,6 +23,7 @@ type loaded[K comparable, V any] struct {
 	payload    string
 	ttl        time.Duration // zero or less: do not cache
 	err        error
+	unanswered bool // err is the origin's, not about the value that it gave
 	retryAfter time.Duration
 }
 
@@ -102,28 +103,26 @@ type wantedKey[K comparable, V any] struct {
 // judge tells the guard and the counters how a call went, and gives each key that
 // failed its time to wait.
 func (c *Cache[K, V]) judge(wanted []wantedKey[K, V], results []loaded[K, V], err error, refresh bool, took time.Duration) []loaded[K, V] {
-	hashes := make([]uint64, 0, len(wanted))
-	failure, failed := reportable(results, err), len(wanted)
 	if err != nil {
-		for _, w := range wanted {
-			hashes = append(hashes, w.hash)
-		}
-		shared := loaded[K, V]{err: err}
-		if !c.store.closed() {
-			shared.retryAfter = c.guard.Failed(err, hashes...)
-		}
-		results = slices.Repeat([]loaded[K, V]{shared}, len(wanted))
-	} else {
-		for i := range results {
-			if l := &results[i]; l.err != nil {
-				l.retryAfter = c.guard.BackOff(l.err, wanted[i].hash)
-			} else {
-				hashes = append(hashes, wanted[i].hash)
-			}
-		}
-		c.guard.Succeeded(hashes...)
-		failed -= len(hashes)
+		results = slices.Repeat([]loaded[K, V]{{err: err, unanswered: true}}, len(wanted))
 	}
+	answered := slices.ContainsFunc(results, func(l loaded[K, V]) bool { return !l.unanswered })
+	good := make([]uint64, 0, len(wanted))
+	for i, w := range wanted {
+		switch l := &results[i]; {
+		case l.err == nil:
+			good = append(good, w.hash)
+		case c.store.closed():
+		case i == 0 && !answered: // the breaker counts calls, not keys
+			l.retryAfter = c.guard.Failed(l.err, w.hash)
+		default:
+			l.retryAfter = c.guard.BackOff(l.err, w.hash)
+		}
+	}
+	if answered {
+		c.guard.Succeeded(good...)
+	}
+	failure, failed := reportable(results, nil), len(wanted)-len(good)
 	c.counts.noteLoad(took, len(wanted), failed, refresh)
 	if refresh && failure != nil && !c.store.closed() {
 		c.log.Warn("a refresh failed; the old value stays", "error", failure)

@@ -71,9 +71,9 @@ func (c *Cache[K, V]) callLoadMany(ctx context.Context, wanted []wantedKey[K, V]
 		case err != nil && c.meansAbsence(err):
 			results[i] = c.digest(w, nil, false)
 		case err != nil:
-			results[i].err = err
+			results[i] = loaded[K, V]{err: err, unanswered: partial != nil}
 		case !found && partial != nil && (partial.ours || values == nil): // it gave up, and the key may well exist
-			results[i].err = failure
+			results[i] = loaded[K, V]{err: failure, unanswered: true}
 		default:
 			results[i] = c.digest(w, &value, found)
 		}

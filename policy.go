@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seawall/seawall/internal/clock"
 	"github.com/seawall/seawall/internal/guard"
 	"github.com/seawall/seawall/internal/policy"
 )
@@ -72,12 +73,13 @@ type rules struct {
 
 // tuning is what the rules are made from.
 type tuning struct {
-	mu            sync.Mutex // guards the rest
-	own           Policy
-	ownDegraded   bool
-	overrides     map[string]string
-	fleetDegraded bool
-	readers       int // the last known number of instances
+	mu                   sync.Mutex // guards the rest
+	own                  Policy
+	ownDegraded          bool
+	overrides            map[string]string
+	fleetDegraded        bool
+	readers              int        // the last known number of instances
+	counted, unsureUntil clock.Time // when that was, and until when it must not fall
 }
 
 // Policy returns the policy in force, with the defaults and the fleet's overrides.
@@ -103,10 +105,19 @@ func (c *Cache[K, V]) SetDegraded(on bool) {
 	c.retune(func(t *tuning) { t.ownDegraded = on })
 }
 
-// followFleet takes in what a check of the log found.
-func (c *Cache[K, V]) followFleet(overrides map[string]string, degraded bool, readers int) {
+// followFleet takes in what a check of the log found. recount says that Redis has
+// forgotten the cache.
+func (c *Cache[K, V]) followFleet(overrides map[string]string, degraded bool, readers int, recount bool) {
 	t := &c.tuning
+	now, maxLag := c.clock.Now(), c.store.config.MaxLag
 	t.mu.Lock()
+	// After an outage the other instances have yet to be counted again.
+	if now.Sub(t.counted) > maxLag || recount {
+		t.unsureUntil = now.Add(maxLag / 2)
+	}
+	if t.counted = now; now < t.unsureUntil {
+		readers = max(readers, t.readers)
+	}
 	same := maps.Equal(t.overrides, overrides) && t.fleetDegraded == degraded && t.readers == readers
 	t.mu.Unlock()
 	if !same {

@@ -28,7 +28,8 @@ import (
 // StoreConfig describes a store. The zero value is ready for use.
 type StoreConfig struct {
 	// Prefix starts every Redis key, and is the same across a fleet: up to 100
-	// letters, digits, '_', '.', '-', ':' or '/'. Default "seawall".
+	// letters, digits, '_', '.', '-', ':' or '/'. Fleets "a" and "a:b" on one Redis
+	// would evict each other's entries. Default "seawall".
 	Prefix string
 	// MaxLag is the longest that this instance may go on serving a value which
 	// another has invalidated, even when cut off. Default 2 s; at least 10 ms.
@@ -81,7 +82,7 @@ type Store struct {
 
 	mu       sync.Mutex // guards the rest
 	caches   map[string]member
-	reclaims map[string]uint64 // by cache, the Clear whose entries are still in Redis
+	reclaims map[string]bool // the caches being swept after a Clear; true if another has come
 }
 
 // member is a cache, whatever its types.
@@ -128,7 +129,7 @@ func newStore(b backend.Backend, config StoreConfig) *Store {
 	s := &Store{
 		config: config, id: fmt.Sprintf("%016x", origin), backend: b,
 		clock: clock.New(), log: ratelog.New(config.Logger), group: spawn.NewGroup(), reportNow: clock.NewSignal(),
-		caches: map[string]member{}, reclaims: map[string]uint64{},
+		caches: map[string]member{}, reclaims: map[string]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.follower = follower.New(follower.Config{

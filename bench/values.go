@@ -13,7 +13,7 @@ type model[V any] struct {
 	valid func(value V, id int) bool
 }
 
-func (m model[V]) loadMany(_ context.Context, ids []int) (map[int]V, error) {
+func (m model[V]) loadMany(_ context.Context, ids []int) (map[int]V, error) { //nolint:unparam // it is a LoadMany
 	values := make(map[int]V, len(ids))
 	for _, id := range ids {
 		values[id] = m.make(id)

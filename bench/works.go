@@ -189,7 +189,10 @@ func invalidations(r *rig) []contender {
 
 func countTo(n int) iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
-		for id := 0; id < n && yield(id, nil); id++ {
+		for id := range n {
+			if !yield(id, nil) {
+				return
+			}
 		}
 	}
 }

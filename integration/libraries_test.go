@@ -1,8 +1,10 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -10,6 +12,7 @@ import (
 	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 
+	"github.com/seawall/seawall"
 	"github.com/seawall/seawall/integration/sqlserver"
 	"github.com/seawall/seawall/outbox"
 )
@@ -49,6 +52,14 @@ func TestLibraries(t *testing.T) {
 			commitAndRollBack(t, f, func(work func(outbox.Tx) error) error {
 				return db.Transaction(func(tx *gorm.DB) error { return work(outbox.GORM(tx)) })
 			})
+
+			rows := get(seawall.New(f.store, seawall.Config[int64, int]{Name: "absent", Policy: seawall.Policy{TTL: time.Hour},
+				Load: func(_ context.Context, id int64) (int, error) {
+					return 0, db.Table(f.prices).First(&hooked{}, id).Error
+				}}))(t)
+			if _, err := rows.Get(t.Context(), 404); !errors.Is(err, seawall.ErrNotFound) {
+				t.Errorf("an absent row: %v", err)
+			}
 
 			must(t, db.Table(f.prices).Save(&hooked{ID: 3, Price: 30, writer: f.writer}).Error)
 			f.wantDrained(1)

@@ -143,6 +143,8 @@ func eviction(facts map[string]string) Finding {
 		return finding(check, Failure, detail+": it is full, so nothing more is cached", remedy)
 	case policy == "noeviction":
 		return finding(check, Warning, detail+": when it is full, nothing more is cached", remedy)
+	case policy == "volatile-ttl":
+		return finding(check, Warning, detail+": leases are the first to be evicted", remedy)
 	case strings.HasPrefix(policy, "allkeys"):
 		return finding(check, Warning, detail+": evicting a control record empties its cache", remedy)
 	}

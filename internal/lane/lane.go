@@ -24,6 +24,9 @@ import (
 var ErrFull = errors.New("too many requests are queued for Redis")
 
 const (
+	// sharedSize is the size of a trip while a worker is free for another. If all
+	// callers took the same one, this process and Redis would work by turns.
+	sharedSize     = 24
 	maxQueuedTrips = 4096
 	idleLife       = 10 * time.Second
 )
@@ -85,7 +88,7 @@ type Ticket[Q, R any] struct {
 func (l *Lane[Q, R]) Add(request Q) Ticket[Q, R] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.add(request)
+	return l.add(request, true)
 }
 
 // AddAll queues requests together, and appends their tickets to dst.
@@ -93,14 +96,17 @@ func (l *Lane[Q, R]) AddAll(dst []Ticket[Q, R], requests []Q) []Ticket[Q, R] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, request := range requests {
-		dst = append(dst, l.add(request))
+		dst = append(dst, l.add(request, len(requests) == 1))
 	}
 	return dst
 }
 
-func (l *Lane[Q, R]) add(request Q) Ticket[Q, R] {
-	n := len(l.queue)
-	if n == 0 || len(l.queue[n-1].Requests) == l.config.Size {
+func (l *Lane[Q, R]) add(request Q, alone bool) Ticket[Q, R] {
+	n, size := len(l.queue), l.config.Size
+	if underWay := l.workers - l.idle - l.called; alone && underWay+n < l.config.Workers {
+		size = min(size, sharedSize)
+	}
+	if n == 0 || len(l.queue[n-1].Requests) >= size {
 		if n == maxQueuedTrips {
 			return Ticket[Q, R]{}
 		}

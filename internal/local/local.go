@@ -141,10 +141,20 @@ func (t *Tier[T]) Drop(hash uint64) {
 	}
 }
 
-// Empty frees the items. It voids no ticket.
-func (t *Tier[T]) Empty() {
-	if t != nil {
-		t.cache.InvalidateAll()
+// Prune frees the items that are dead. It voids no ticket.
+func (t *Tier[T]) Prune(dead func(*T) bool) {
+	if t == nil {
+		return
+	}
+	for hash, item := range t.cache.All() {
+		if dead(item) {
+			t.cache.ComputeIfPresent(hash, func(now *T) (*T, otter.ComputeOp) {
+				if now != item {
+					return now, otter.CancelOp
+				}
+				return nil, otter.InvalidateOp
+			})
+		}
 	}
 }
 

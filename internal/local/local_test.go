@@ -27,8 +27,8 @@ func TestAFillYieldsToADropAndToABetterItem(t *testing.T) {
 	if tier.Fill(7, tier.Ticket(7), new(2), func(old *int) bool { return old == first }); tier.Get(7) != first {
 		t.Error("the preferred item was replaced")
 	}
-	if tier.Empty(); tier.Get(7) != nil || tier.Guess(7) != nil || tier.Len() != 0 {
-		t.Error("an item outlasted Empty")
+	if tier.Prune(func(*int) bool { return true }); tier.Get(7) != nil || tier.Guess(7) != nil || tier.Len() != 0 {
+		t.Error("an item outlasted Prune")
 	}
 }
 

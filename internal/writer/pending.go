@@ -211,7 +211,13 @@ func (w *Writer) Flush(ctx context.Context) (failure error) {
 func (w *Writer) retry() {
 	timer := time.NewTimer(w.config.VerifyEvery)
 	defer timer.Stop()
+	verifyAt := clock.Time(0)
 	for pause := firstRetry; w.ctx.Err() == nil; {
+		// Also while deliveries fail: one shard that is down must not hide another's loss.
+		if now := w.config.Clock.Now(); w.watched.Load() && now >= verifyAt {
+			_, _ = w.lane.Add(request{Change: Change{Op: verify}}).Wait(w.ctx) // it has no reply
+			verifyAt = now.Add(w.config.VerifyEvery)
+		}
 		if err := w.Flush(w.ctx); err != nil {
 			w.config.Log.Warn("invalidations are pending", "count", w.Pending(), "error", err)
 			clock.Sleep(w.ctx, pause)
@@ -226,7 +232,6 @@ func (w *Writer) retry() {
 		case <-w.ctx.Done():
 		case <-w.work:
 		case <-timer.C:
-			_, _ = w.lane.Add(request{Change: Change{Op: verify}}).Wait(w.ctx) // it has no reply
 		}
 	}
 }

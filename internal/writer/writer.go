@@ -73,7 +73,7 @@ type Config struct {
 	Origin      uint64
 	VerifyEvery time.Duration
 	// Cleared is told of each confirmed Clear, and must not block.
-	Cleared func(cache string, position uint64)
+	Cleared func(cache string)
 }
 
 // Writer is safe for concurrent use.
@@ -225,7 +225,7 @@ func (w *Writer) send(requests []request) []receipt {
 				w.journal.add(r.channel, r.Change, now)
 			}
 			if r.Op == Clear {
-				w.config.Cleared(r.channel.name, receipts[i].position)
+				w.config.Cleared(r.channel.name)
 			}
 		}
 	}

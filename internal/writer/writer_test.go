@@ -75,7 +75,7 @@ func withChannel(t *testing.T, test func(*testing.T, *Channel, *fickle)) {
 		f := &fickle{Backend: memory.NewServer().Connect(nil)}
 		test(t, New(t.Context(), spawn.NewGroup(), Config{
 			Backend: f, Clock: clock.New(), Log: ratelog.New(slog.New(slog.DiscardHandler)), Prefix: "p",
-			VerifyEvery: 500 * time.Millisecond, Cleared: func(string, uint64) {},
+			VerifyEvery: 500 * time.Millisecond, Cleared: func(string) {},
 		}).Channel("c"), f)
 	})
 }

@@ -12,8 +12,6 @@ package redisdb
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,10 +22,6 @@ import (
 	"github.com/seawall/seawall/internal/spawn"
 )
 
-// minPool is the smallest pool that leaves the log reader a connection to park
-// on, beside those for reads, writes and renewals.
-const minPool = 4
-
 // maxNodes bounds the table of nodes where addresses keep changing.
 const maxNodes = 1024
 
@@ -35,9 +29,9 @@ const maxNodes = 1024
 type DB struct {
 	// Written once.
 	client      redis.UniversalClient
-	cluster     *redis.ClusterClient // nil for any other client
-	only        *node                // nil on Cluster
-	readCommand string               // reads one key on a primary
+	cluster     clusterClient // nil for any other client
+	only        *node         // nil on Cluster
+	readCommand string        // reads one key on a primary
 	prefix      string
 	meta        string // what the names in the log's slot start with
 	timeout     time.Duration
@@ -75,44 +69,6 @@ func New(client redis.UniversalClient, prefix string, timeout time.Duration) (*D
 		db.mapMaker = newNode(db, "cluster")
 	}
 	return db, nil
-}
-
-func (db *DB) inspectClient() (address string, err error) {
-	errNil := errors.New("the Redis client is nil")
-	switch client := db.client.(type) {
-	case nil:
-		return "", errNil
-	case *redis.Ring:
-		return "", errors.New("a redis.Ring moves keys between servers when one fails, which brings invalidated values back: use a Client, FailoverClient or ClusterClient")
-	case *redis.Client:
-		if client == nil {
-			return "", errNil
-		}
-		o := client.Options()
-		return o.Addr, checkOptions(o.PoolSize, o.MaxActiveConns, o.ClientSideCacheConfig != nil || o.ClientSideCache != nil)
-	case *redis.ClusterClient:
-		if client == nil {
-			return "", errNil
-		}
-		o := client.Options()
-		if db.cluster = client; o.ReadOnly {
-			db.readCommand = "getex" // counts as a write, so it is never sent to a replica
-		}
-		return "", checkOptions(o.PoolSize, o.MaxActiveConns, o.ClientSideCacheConfig != nil)
-	}
-	return "redis", nil
-}
-
-func checkOptions(poolSize, maxActive int, clientSideCache bool) error {
-	switch {
-	case poolSize < minPool:
-		return fmt.Errorf("the Redis client's PoolSize is %d, and must be at least %d: one connection waits on the log", poolSize, minPool)
-	case maxActive > 0 && maxActive < minPool:
-		return fmt.Errorf("the Redis client's MaxActiveConns is %d, and must be at least %d: one connection waits on the log", maxActive, minPool)
-	case clientSideCache:
-		return errors.New("the Redis client has client-side caching on, which can answer with an invalidated entry")
-	}
-	return nil
 }
 
 // route returns the node that serves a key.

@@ -1,0 +1,64 @@
+package redisdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// minPool is the smallest pool that leaves the log reader a connection to park
+	// on, beside those for reads, writes and renewals.
+	minPool = 4
+	// busyConns is about the most connections that a store uses at once.
+	busyConns = 20
+)
+
+// clusterClient is a *redis.ClusterClient, or a type that embeds one.
+type clusterClient interface {
+	Options() *redis.ClusterOptions
+	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+	ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error
+	ReloadState(ctx context.Context)
+}
+
+// inspectClient refuses a client that cannot keep the promises. One that hides
+// its kind is taken for a single server.
+func (db *DB) inspectClient() (address string, err error) {
+	if v := reflect.ValueOf(db.client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return "", errors.New("the Redis client is nil")
+	}
+	switch client := db.client.(type) {
+	case interface{ Options() *redis.RingOptions }:
+		return "", errors.New("a redis.Ring moves keys between servers when one fails, which brings invalidated values back: use a Client, FailoverClient or ClusterClient")
+	case *redis.MultiDBClient:
+		return "", errors.New("a redis.MultiDBClient switches between independent databases, which brings invalidated values back: use a Client, FailoverClient or ClusterClient")
+	case *redis.AutoPipeliner:
+		return "", errors.New("a redis.AutoPipeliner hides which server a command goes to: pass the client that it was made from")
+	case interface{ Options() *redis.Options }:
+		o := client.Options()
+		return o.Addr, checkOptions(o.PoolSize, o.MaxActiveConns, o.ClientSideCacheConfig != nil || o.ClientSideCache != nil)
+	case clusterClient:
+		o := client.Options()
+		if db.cluster = client; o.ReadOnly {
+			db.readCommand = "getex" // counts as a write, so it is never sent to a replica
+		}
+		return "", checkOptions(o.PoolSize, o.MaxActiveConns, o.ClientSideCacheConfig != nil)
+	}
+	return "redis", nil
+}
+
+func checkOptions(poolSize, maxActive int, clientSideCache bool) error {
+	switch least := min(poolSize, busyConns); {
+	case poolSize < minPool:
+		return fmt.Errorf("the Redis client's PoolSize is %d, and must be at least %d: one connection waits on the log", poolSize, minPool)
+	case maxActive > 0 && maxActive < least:
+		return fmt.Errorf("the Redis client's MaxActiveConns is %d, and must be at least %d: below PoolSize it makes commands fail rather than wait", maxActive, least)
+	case clientSideCache:
+		return errors.New("the Redis client has client-side caching on, which can answer with an invalidated entry")
+	}
+	return nil
+}
