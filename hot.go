@@ -125,6 +125,11 @@ func (c *Cache[K, V]) queueDueKeys() {
 		if c.refreshes.len() >= maxQueuedRefreshes/2 {
 			return
 		}
+		p.mu.Lock()
+		for i := range chunk { // a mark that has already lapsed, for a change during the read to remove
+			p.resting[chunk[i].id.Hash] = now
+		}
+		p.mu.Unlock()
 		for _, r := range c.askRedisMany(c.store.ctx, c.askFilterMany(c.store.ctx, pointersTo(chunk))) {
 			if r.looked {
 				c.queueRefresh(r.key, r.id.Hash)
@@ -132,7 +137,7 @@ func (c *Cache[K, V]) queueDueKeys() {
 		}
 		p.mu.Lock()
 		for i := range chunk {
-			if r := &chunk[i]; r.source == SourceRedis {
+			if r := &chunk[i]; r.source == SourceRedis && p.resting[r.id.Hash] != 0 {
 				p.resting[r.id.Hash] = min(r.item.dueFrom(c.rules.Load()), now.Add(longestRest))
 			}
 		}

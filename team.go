@@ -207,6 +207,8 @@ func (c *Cache[K, V]) swap(flights []*flight[K, V], step func(f *flight[K, V], n
 			continue
 		}
 		switch reply := replies[0]; {
+		case reply.Err != nil && f.blind: // another key's step may have failed the trip
+			f.next = looking
 		case reply.Err != nil:
 			c.log.Warn("Redis did not take a lease step; loading without a lease", "error", reply.Err)
 			c.goAlone(f)

@@ -75,7 +75,7 @@ func TestConnections(t *testing.T) {
 }
 
 const (
-	aclRights        = "~seawall:* +@read +@write -@dangerous +eval +evalsha +time +ping"
+	aclRights        = "~seawall:* +@read +@write -@dangerous +eval +evalsha +time +ping +select"
 	aclClusterRights = "+cluster|slots +cluster|shards +command +asking +readonly"
 )
 

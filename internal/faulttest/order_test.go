@@ -107,3 +107,21 @@ func TestFrozenShardDoesNotHideAnothersLoss(t *testing.T) {
 		return err == nil && n == 0
 	})
 }
+
+func TestMovingSlotIsNotTakenForLostWrites(t *testing.T) {
+	t.Parallel()
+	set, o := testserver.Cluster(t, 0), newOrigin()
+	in, keys := join(t, set.Client(t), o, noLocal), numbered("k", 50)
+	must(t, in.Invalidate(ctx, keys...))
+	in.want(1, keys...)
+
+	from, to := otherShards(set)[0].Client(t), otherShards(set)[1].Client(t)
+	slot := set.Slot(from.Keys(ctx, "*witness").Val()[0])
+	must(t, to.Do(ctx, "cluster", "setslot", slot, "importing", from.Do(ctx, "cluster", "myid").Val()).Err())
+	must(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", to.Do(ctx, "cluster", "myid").Val()).Err())
+	time.Sleep(maxLag) // in which a replay would come
+	before := o.loads.Load()
+	if in.want(1, keys...); o.loads.Load() > before {
+		t.Errorf("%d keys were loaded again", o.loads.Load()-before)
+	}
+}

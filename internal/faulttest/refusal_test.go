@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/seawall/seawall"
 	"github.com/seawall/seawall/internal/testserver"
 )
 
@@ -191,4 +193,27 @@ func TestRandomEvictionUnderLoad(t *testing.T) {
 	if stop(); strings.Contains(admin.Info(ctx, "stats").Val(), "evicted_keys:0") {
 		t.Error("nothing was evicted")
 	}
+}
+
+func TestRefusedLeasesDoNotTurnOtherKeysHitsIntoLoads(t *testing.T) {
+	t.Parallel()
+	server, o := testserver.Redis(t), newOrigin()
+	client := server.Client(t)
+	in := join(t, client, o, noLocal)
+	in.want(1, "cached")
+	must(t, client.ConfigSet(ctx, "maxmemory", "1").Err())
+	var group sync.WaitGroup
+	for reader := range 16 {
+		group.Go(func() {
+			for i, key := range numbered(fmt.Sprint("cold", reader, "-"), 100) {
+				if i%10 != reader%10 {
+					_, _ = in.Get(ctx, key)
+				} else if r, err := in.Fetch(ctx, "cached", seawall.FetchOptions{}); err != nil || r.Source != seawall.SourceRedis {
+					t.Errorf("got %+v, %v; want a hit", r, err)
+					return
+				}
+			}
+		})
+	}
+	group.Wait()
 }

@@ -179,10 +179,14 @@ func (n *node) admit(key string) error {
 func (n *node) probe(key string) {
 	ctx, cancel := context.WithTimeout(n.db.ctx, max(time.Second, n.db.timeout))
 	defer cancel()
+	var client redis.Cmdable = n.db.client
 	if n.db.cluster != nil {
 		n.db.cluster.ReloadState(ctx) // a replica may have taken over
+		if primary, err := n.db.cluster.MasterForKey(ctx, key); err == nil {
+			client = primary // a replica's answer says nothing of it
+		}
 	}
-	if err := n.db.client.Exists(ctx, key).Err(); !isOutage(err) {
+	if err := client.Exists(ctx, key).Err(); !isOutage(err) {
 		n.down.Store(nil)
 	}
 	n.mu.Lock()

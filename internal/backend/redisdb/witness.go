@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	witnessLife = 2 * backend.VerifyWindow
+	// witnessLife is the longest outage after which nothing need be replayed.
+	witnessLife = time.Hour
 	// maxWitnessTries bounds the search for a name that a given node serves.
 	maxWitnessTries = 1 << 16
 )

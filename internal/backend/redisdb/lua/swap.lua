@@ -13,7 +13,7 @@ local now, stamp = tonumber(ARGV[1])
 -- Bytes of an entry, without copying a large one into Lua to see its headers.
 local function slice(key, peek, from, length)
   if from + length <= #peek then return sub(peek, from + 1, from + length) end
-  return call('GETRANGE', key, from, from + length - 1)
+  return call('GETRANGE', key, format('%d', from), format('%d', from + length - 1))
 end
 
 local function mark_watched(header)
@@ -67,7 +67,7 @@ local function swap(key, section, step, expect)
 
   local watched = own and byte(own, 26) >= WATCHED
   if step == 'w' then
-    if not watched then call('SETRANGE', key, own_at, mark_watched(own)) end
+    if not watched then call('SETRANGE', key, format('%d', own_at), mark_watched(own)) end
     return 'y' .. own
   elseif step == 'n' and watched then
     section = mark_watched(section)
@@ -79,8 +79,8 @@ local function swap(key, section, step, expect)
   local ttl, least = drop - now, watched and GRACE or 1
   if ttl < least then ttl = least end
   if own and step ~= 'c' and step ~= 'r' then
-    call('SETRANGE', key, own_at, section)
-    if drop == NEVER then call('PERSIST', key) else call('PEXPIRE', key, ttl) end
+    call('SETRANGE', key, format('%d', own_at), section)
+    if drop == NEVER then call('PERSIST', key) else call('PEXPIRE', key, format('%d', ttl)) end
   else
     local whole = section
     if others then
