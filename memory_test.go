@@ -25,7 +25,10 @@ func TestLocalEntryOverhead(t *testing.T) {
 		}
 		equal(t, "local entries", reader.Stats().LocalEntries, entries)
 		const keyAndValue = 16
-		between(t, "the bytes of overhead", (heap()-before)/entries-keyAndValue, 1, 250)
+		overhead := (heap()-before)/entries - keyAndValue
+		t.Logf("%d bytes of overhead", overhead)
+		between(t, "the bytes of overhead", overhead, 1, 250)
+		runtime.KeepAlive(reader)
 	})
 }
 
