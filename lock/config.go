@@ -84,8 +84,9 @@ func validateClients(clients []redis.UniversalClient) error {
 		if v.Comparable() {
 			server = c
 		}
-		if _, ok := c.(*redis.Ring); ok {
-			return errors.New("seawall: lock: a Ring cannot hold locks: it moves keys when a shard is slow, so two holders could each have one")
+		switch c.(type) {
+		case interface{ Options() *redis.RingOptions }, *redis.MultiDBClient:
+			return errors.New("seawall: lock: a Ring or a MultiDBClient cannot hold locks: it moves keys when a server is slow, so two holders could each have one")
 		}
 		// Every Sentinel client has the same word in place of an address.
 		if c, ok := c.(*redis.Client); ok && c.Options().Addr != "FailoverClient" {

@@ -271,6 +271,8 @@ func TestBadInput(t *testing.T) {
 		{clients{nil}, Config{}, "nil"},
 		{clients{(*redis.Client)(nil)}, Config{}, "nil"},
 		{clients{ring}, Config{}, "Ring"},
+		{clients{struct{ *redis.Ring }{ring}}, Config{}, "Ring"},
+		{clients{&redis.MultiDBClient{}}, Config{}, "MultiDBClient"},
 		{clients{}, Config{}, "odd number"},
 		{clients{a, b}, Config{}, "odd number"},
 		{clients{a, b, a}, Config{}, "same server"},
