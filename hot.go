@@ -88,13 +88,7 @@ func (c *Cache[K, V]) keepWarm() {
 		c.store.group.Go(func() {
 			for !c.store.closed() {
 				c.queueDueKeys()
-				timer := time.NewTimer(min(max(c.rules.Load().TTL/16, 5*time.Millisecond), time.Second))
-				select {
-				case <-timer.C:
-				case <-c.pins.changed:
-				case <-c.store.ctx.Done():
-				}
-				timer.Stop()
+				clock.Nap(c.store.ctx, min(max(c.rules.Load().TTL/16, 5*time.Millisecond), time.Second), c.pins.changed)
 			}
 		})
 	})

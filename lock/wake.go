@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/internal/clock"
 )
 
 const (
@@ -43,10 +45,7 @@ func (l *Locker) listen() (hearing bool) {
 				if redis.IsPermissionError(l.receive(n)) {
 					pause = time.Minute
 				}
-				select {
-				case <-time.After(pause):
-				case <-l.life.Done():
-				}
+				clock.Sleep(l.life, pause)
 			})
 		}
 		hearing = hearing || n.subscribed.Load()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/seawall/seawall"
 	"github.com/seawall/seawall/internal/bridge"
+	"github.com/seawall/seawall/internal/clock"
 )
 
 const (
@@ -99,9 +100,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		if more {
 			continue
 		}
-		select {
-		case <-time.After(pause - rand.N(pause/4+1)): // relays drift apart
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, pause-rand.N(pause/4+1)) { // relays drift apart
 			return nil
 		}
 	}

@@ -6,15 +6,19 @@ import (
 )
 
 // Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
+func Sleep(ctx context.Context, d time.Duration) bool { return Nap(ctx, d, nil) }
+
+// Nap is a Sleep that wake cuts short.
+func Nap(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-		return true
+	case <-wake:
 	case <-ctx.Done():
 		return false
 	}
+	return true
 }
 
 // Signal is a wake-up call. Calls that nobody has received yet merge into one.

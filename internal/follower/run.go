@@ -83,23 +83,11 @@ func (f *Follower) read(ctx context.Context, requests <-chan uint64, deliveries 
 		gather := min(max(time.Duration(f.fleet.Load())*gatherPerInstance, leastGather), f.config.MaxLag/20)
 		if f.config.Clock.Now().Sub(asked) >= gather || len(records) > fewRecords {
 			streak = 0
-		} else if streak++; streak > 2 {
-			f.letRecordsGather(gather)
+		} else if streak++; streak > 2 && f.eager.Load() == 0 {
+			// Let records gather. A read costs Redis far more than a record does, and
+			// every instance makes them.
+			clock.Nap(ctx, gather, f.hurry)
 		}
-	}
-}
-
-// letRecordsGather pauses between reads of a busy log. A read costs Redis far more
-// than a record does, and every instance makes them.
-func (f *Follower) letRecordsGather(gather time.Duration) {
-	if f.eager.Load() > 0 {
-		return
-	}
-	timer := time.NewTimer(gather)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-f.hurry:
 	}
 }
 

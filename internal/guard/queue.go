@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"context"
 	"time"
+
+	"github.com/seawall/seawall/internal/clock"
 )
 
 // maxQueue bounds the callers that wait for a slot.
@@ -42,7 +44,7 @@ func (g *Guard) Enter(ctx context.Context, patience time.Duration) error {
 			nap = min(nap, g.rate.delay(now, 1))
 		}
 		g.unlock()
-		sleep(ctx, nap, w.wake)
+		clock.Nap(ctx, nap, w.wake)
 		g.mu.Lock()
 		now = g.now()
 		g.review(ctx, w, now, now-start >= patience)
@@ -82,7 +84,7 @@ func (g *Guard) Throttle(ctx context.Context, patience time.Duration) error {
 		return nil
 	}
 	g.unlock()
-	sleep(ctx, delay, nil)
+	clock.Sleep(ctx, delay)
 	g.mu.Lock()
 	if ctx.Err() != nil {
 		now := g.now()
@@ -121,15 +123,5 @@ func (w *waiter) signal() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/internal/backend"
+	"github.com/seawall/seawall/internal/clock"
 	"github.com/seawall/seawall/internal/wire"
 )
 
@@ -130,13 +131,7 @@ func (c *Conn) Follow(ctx context.Context, after uint64, block time.Duration) ([
 	appended, idle := s.appended, len(s.log) == 0 || s.head <= after
 	s.mu.Unlock()
 	if idle {
-		timer := time.NewTimer(block)
-		defer timer.Stop()
-		select {
-		case <-appended:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
+		clock.Nap(ctx, block, appended)
 	}
 	return do(ctx, c, func(s *Server) []backend.Record {
 		next := sort.Search(len(s.log), func(i int) bool { return s.log[i].Position > after })
