@@ -117,50 +117,57 @@ func (s *Server) swap(step backend.Swap) backend.Reply {
 	}
 
 	reply := backend.Reply{Done: true, Watched: own.Has(entry.Watched)}
-	if step.Step != backend.Commit {
-		next.Body = own.Body
-	}
 	switch step.Step {
+	case backend.Watch:
+		watched, e := own.Header, s.entries[step.Key.Name]
+		watched.Flags |= entry.Watched
+		s.put(step.Key.Name, strings.Replace(raw, own.Encode(), watched.Encode(), 1), e.expires-s.millis())
+		return backend.Reply{Done: true, Data: own.Encode()}
 	case backend.Take:
 		s.takes++
 		next.Token = next.Token&^0xFFFFFFFF | entry.Token(s.takes)
 		reply = backend.Reply{Done: true, Data: next.Encode()}
-	case backend.Watch:
-		reply = backend.Reply{Done: true, Data: own.Encode()}
-		next = own
-		next.Flags |= entry.Watched
 	case backend.Renew:
 		next.Flags |= own.Flags & entry.Watched
 	}
 
-	whole, dropAt := "", int64(0)
+	kept := neighbours(raw, next.Fingerprint, step.Now)
 	if step.Step != backend.Remove {
-		whole, dropAt = next.Encode()+next.Body, next.DropAt
+		kept = slices.Insert(kept, 0, next)
 	}
-	kept := 1
-	for _, other := range entry.Sections(raw) {
-		if other.Fingerprint == next.Fingerprint || other.DropAt <= step.Now {
-			continue
-		}
-		if other.Fingerprint != entry.Tombstone {
-			if kept++; kept > entry.MaxSections {
-				continue
-			}
-		}
-		whole, dropAt = whole+other.Encode()+other.Body, max(dropAt, other.DropAt)
-	}
-	ttl := max(dropAt-step.Now, 1)
+	ttl := int64(1)
 	if own.Has(entry.Watched) {
-		ttl = max(ttl, backend.WatchedGrace.Milliseconds())
+		ttl = backend.WatchedGrace.Milliseconds()
 	}
+	for _, section := range kept {
+		ttl = max(ttl, section.DropAt-step.Now)
+	}
+
+	whole := ""
 	if exists && step.Step != backend.Commit && step.Step != backend.Remove { // only the header changes
 		whole = strings.Replace(raw, own.Encode(), next.Encode(), 1)
-	}
-	if step.Step == backend.Watch {
-		ttl = s.entries[step.Key.Name].expires - s.millis()
+	} else {
+		for _, section := range kept {
+			whole += section.Encode() + section.Body
+		}
 	}
 	s.put(step.Key.Name, whole, ttl)
 	return reply
+}
+
+// neighbours returns the sections that stay beside the one with a fingerprint.
+func neighbours(raw string, fingerprint uint64, now int64) []entry.Section {
+	values := 1
+	return slices.DeleteFunc(entry.Sections(raw), func(other entry.Section) bool {
+		if other.Fingerprint == fingerprint || other.DropAt <= now {
+			return true
+		}
+		if other.Fingerprint == entry.Tombstone {
+			return false
+		}
+		values++
+		return values > entry.MaxSections
+	})
 }
 
 // Scan implements backend.Backend.
