@@ -54,7 +54,7 @@ func (c *Cache[K, V]) claim(t *team, flights []*flight[K, V]) {
 // another instance may have stored their keys meanwhile.
 func (c *Cache[K, V]) enter(t *team, flights []*flight[K, V]) bool {
 	if t.refusal != nil {
-		c.refuse(flights, t.refusal)
+		c.refuse(t.refusal, flights...)
 		return false
 	}
 	asked := c.clock.Now()
@@ -87,7 +87,7 @@ func (c *Cache[K, V]) screen(flights []*flight[K, V], queueing bool) []*flight[K
 		case f.blind && (queueing || refusal != nil):
 			f.next = looking
 		case refusal != nil:
-			c.refuse([]*flight[K, V]{f}, refusal)
+			c.refuse(refusal, f)
 		default:
 			return false
 		}
@@ -95,9 +95,9 @@ func (c *Cache[K, V]) screen(flights []*flight[K, V], queueing bool) []*flight[K
 	})
 }
 
-func (c *Cache[K, V]) refuse(flights []*flight[K, V], cause error) {
+func (c *Cache[K, V]) refuse(cause error, flights ...*flight[K, V]) {
 	c.counts.rejections.Add(uint64(len(flights)))
-	c.fail(flights, cause)
+	c.fail(cause, flights...)
 }
 
 // foundLocally ends a flight without a lease if the one before it has filled the

@@ -82,7 +82,6 @@ func (c *Cache[K, V]) askFilter(ctx context.Context, r *request[K, V]) bool {
 	if !c.suspects(r) {
 		return r.err != nil
 	}
-	r.item = nil
 	return c.confirmDenials(ctx, []uint64{r.id.Hash}, r.need.FetchOptions != FetchOptions{})[0]
 }
 

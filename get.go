@@ -86,8 +86,7 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, options FetchOptions) (R
 	c.read(ctx, &r)
 	value, err := c.result(&r)
 	if err == nil {
-		answeredAt := max(r.start, r.answeredAt)
-		return Result[V]{Value: value, Source: r.source, Age: max(answeredAt.Sub(r.item.loadedAt), 0), Stale: r.stale}, nil
+		return Result[V]{Value: value, Source: r.source, Age: max(r.answeredAt.Sub(r.item.loadedAt), 0), Stale: r.stale}, nil
 	}
 	if c.config.Fallback == nil || options != (FetchOptions{}) || !errors.Is(err, ErrUnavailable) {
 		return Result[V]{}, err
@@ -107,9 +106,9 @@ func (c *Cache[K, V]) read(ctx context.Context, r *request[K, V]) {
 			continue
 		}
 		if r.err != nil {
-			failed := *r // a copy, so that the request of a hit can stay on the stack
-			c.askForStale(ctx, &failed)
-			*r = failed
+			failed := []request[K, V]{*r} // a copy, so that the request of a hit can stay on the stack
+			c.askForStale(ctx, failed)
+			*r = failed[0]
 		}
 		return
 	}

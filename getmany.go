@@ -68,21 +68,17 @@ func (c *Cache[K, V]) newRequests(keys []K, n need) []request[K, V] {
 // readMany is read for many requests. Without LoadMany, it keeps up to width
 // loads going.
 func (c *Cache[K, V]) readMany(ctx context.Context, requests []request[K, V], width int) {
-	open := pointersTo(requests)
-	var failed []*request[K, V]
-	for len(open) > 0 {
+	for open := pointersTo(requests); len(open) > 0; {
 		open = slices.DeleteFunc(open, c.askLocal)
 		open = c.askFilterMany(ctx, open)
 		open = c.askRedisMany(ctx, open)
-		asked := slices.Clone(open)
 		if c.config.LoadMany != nil {
 			open = c.askOriginTogether(ctx, open)
 		} else {
 			open = c.askOriginEach(ctx, open, width)
 		}
-		failed = append(failed, slices.DeleteFunc(asked, func(r *request[K, V]) bool { return r.err == nil })...)
 	}
-	c.askForStale(ctx, failed...)
+	c.askForStale(ctx, requests)
 }
 
 func pointersTo[T any](list []T) []*T {

@@ -9,16 +9,16 @@ import (
 	"github.com/seawall/seawall/internal/entry"
 )
 
-// askForStale replaces a failure with a value inside the StaleIfError window. It
+// askForStale replaces each failure with a value inside the StaleIfError window. It
 // looks again, since the value may have been invalidated while the load ran.
-func (c *Cache[K, V]) askForStale(ctx context.Context, failed ...*request[K, V]) {
+func (c *Cache[K, V]) askForStale(ctx context.Context, requests []request[K, V]) {
 	rules := c.rules.Load()
 	if rules.StaleIfError <= 0 {
 		return
 	}
 	var wanting []*request[K, V]
-	for _, r := range failed {
-		if r.need.purpose == reading && errors.Is(r.err, ErrUnavailable) {
+	for i := range requests {
+		if r := &requests[i]; r.need.purpose == reading && errors.Is(r.err, ErrUnavailable) {
 			wanting = append(wanting, r)
 		}
 	}

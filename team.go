@@ -63,7 +63,7 @@ func (c *Cache[K, V]) fly(t *team, flights []*flight[K, V]) {
 			return
 		}
 		if c.store.closed() {
-			c.fail(flights, ErrClosed)
+			c.fail(ErrClosed, flights...)
 			return
 		}
 		first := slices.MinFunc(flights, func(a, b *flight[K, V]) int { return cmp.Compare(a.next, b.next) }).next
@@ -86,7 +86,7 @@ func (c *Cache[K, V]) fly(t *team, flights []*flight[K, V]) {
 	}
 }
 
-func (c *Cache[K, V]) fail(flights []*flight[K, V], cause error) {
+func (c *Cache[K, V]) fail(cause error, flights ...*flight[K, V]) {
 	err := c.unavailable(cause)
 	for _, f := range flights {
 		c.flights.finish(f, outcome[K, V]{err: err})
@@ -109,7 +109,7 @@ func (c *Cache[K, V]) look(flights []*flight[K, V]) {
 func (c *Cache[K, V]) goAlone(f *flight[K, V]) {
 	f.next, f.blind, f.old = alone, false, nil
 	if p := f.need.purpose; p != reading && (p != renewing || c.local == nil || !c.view.Trusted(c.clock.Now())) {
-		c.flights.finish(f, outcome[K, V]{err: c.unavailable(errNoRedis)})
+		c.fail(errNoRedis, f)
 	}
 }
 
@@ -139,13 +139,13 @@ func (c *Cache[K, V]) decide(f *flight[K, V], seen entry.Header, invalidatedAt i
 	}
 	switch {
 	case seen.Has(entry.Failed) && seen.Until > c.clock.Latest(now):
-		c.refuse([]*flight[K, V]{f}, cmp.Or(c.guard.BackedOff(f.id.Hash), errFailedElsewhere))
+		c.refuse(cmp.Or(c.guard.BackedOff(f.id.Hash), errFailedElsewhere), f)
 	case !seen.Has(entry.Leased):
 	case f.need.purpose == renewing:
 		c.flights.finish(f, outcome[K, V]{})
 	case now >= f.waitUntil:
 		c.counts.waitTimeouts.Add(1)
-		c.flights.finish(f, outcome[K, V]{err: c.unavailable(ErrWaitTimeout)})
+		c.fail(ErrWaitTimeout, f)
 	case f.watching == seen.Token:
 		f.next = sleeping
 	case f.watching == 0:
