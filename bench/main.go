@@ -24,7 +24,7 @@ var (
 	chart   = flag.String("chart", "", "write a chart of the works with a target to this SVG `file`")
 	profile = flag.String("cpuprofile", "", "time Seawall alone, and write a profile of the last flood or work to this `file`")
 
-	alone      = flag.Bool("alone", false, "run the floods with Seawall alone")
+	alone      = flag.Bool("alone", false, "run Seawall alone, without the rivals")
 	floodChart = flag.String("flood-chart", "", "write a chart of the two main floods to this SVG `file`")
 )
 
@@ -101,7 +101,7 @@ func compare(w work) outcome {
 	r := newRig(w.topology)
 	defer r.close()
 	contenders, redisCPU := w.setUp(r), r.meter()
-	if *profile != "" {
+	if *alone || *profile != "" {
 		contenders = contenders[:1]
 	}
 	for _, c := range contenders {
