@@ -61,6 +61,9 @@ type Backend interface {
 	// Prefixes calls found with the prefix of each fleet on the same Redis. It scans all keys.
 	Prefixes(ctx context.Context, found func(prefix string)) error
 
+	// RoundTrip returns how long the quickest of the recent calls to the log's server took, or
+	// zero if that is not known.
+	RoundTrip() time.Duration
 	// Breakers reports, by address, whether each node's breaker is open.
 	Breakers() map[string]bool
 	// Close waits for the backend's goroutines. Other calls must have returned.

@@ -73,10 +73,11 @@ func Pack(origin uint64, changes []Change, errs []error) []*PackedRecord {
 	}
 	var records []*PackedRecord
 	filling := map[group]*PackedRecord{}
-	for i, change := range changes {
+	for i := range changes {
 		if errs[i] != nil {
 			continue
 		}
+		change := &changes[i]
 		g := group{change.Cache, change.Kind}
 		r := filling[g]
 		if r == nil || len(r.Hashes) == MaxRecordHashes {

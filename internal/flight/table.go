@@ -45,10 +45,13 @@ type Caller struct {
 	MustLead bool
 }
 
+// Empty reports whether there is no flight to join.
+func (t *Table[T]) Empty() bool { return t.size.Load() == 0 }
+
 // ReplacesRead reports whether the key has a flight that a caller may join without
 // reading Redis first.
 func (t *Table[T]) ReplacesRead(hash uint64) bool {
-	if t.size.Load() == 0 {
+	if t.Empty() {
 		return false
 	}
 	t.mu.Lock()
@@ -184,7 +187,7 @@ func (t *Table[T]) invalidate(f *Flight[T]) {
 func (t *Table[T]) Wake(hashes []uint64) { t.each(hashes, (*Flight[T]).wake) }
 
 func (t *Table[T]) each(hashes []uint64, do func(*Flight[T])) {
-	if t.size.Load() == 0 {
+	if t.Empty() {
 		return
 	}
 	t.mu.Lock()

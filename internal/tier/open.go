@@ -34,7 +34,7 @@ type decoded[K comparable, V any] struct {
 }
 
 func (t *Remote[K, V]) decode(q *Query[K, V], reply Reply, shared bool, now clock.Time) decoded[K, V] {
-	t.countMiss(reply.Entry == "")
+	t.recent.add(len(reply.Entry))
 	section, _ := entry.Find(reply.Entry, t.config.Fingerprint)
 	content, whole := section.Content()
 	if !section.Has(entry.Value|entry.Absent) || whole && !t.view.Valid(section.Stamp) {

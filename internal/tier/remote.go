@@ -46,9 +46,9 @@ type Remote[K comparable, V any] struct {
 	view    *control.View
 	tracker *changes.Tracker
 
-	checked      atomic.Bool // a value has had tags or parts
-	missesInARow atomic.Int32
-	unreadable   atomic.Uint64
+	checked    atomic.Bool // a value has had tags or parts
+	recent     recentReads
+	unreadable atomic.Uint64
 }
 
 // NewRemote returns the tier behind a local one, which may be disabled.
@@ -232,22 +232,12 @@ func (t *Remote[K, V]) Read(ctx context.Context, ids []backend.Key) []Reply {
 	return replies
 }
 
-// coldAfter is how many reads in a row must find no entry for the cache to be cold.
-const coldAfter = 8
-
-// Cold reports whether the next read is likely to find no entry. Without trust it
-// reports false, so that the wait for trust happens in a read, which knows its deadline.
-func (t *Remote[K, V]) Cold() bool {
-	return t.missesInARow.Load() >= coldAfter && t.view.Trusted(t.clock.Now())
-}
-
-// countMiss writes to the shared counter only when it changes.
-func (t *Remote[K, V]) countMiss(missed bool) {
-	if n := t.missesInARow.Load(); !missed && n > 0 {
-		t.missesInARow.Store(0)
-	} else if missed && n < coldAfter {
-		t.missesInARow.Add(1)
-	}
+// MissLikely reports whether a miss is so likely that a read should ask for the lease at once.
+// alone says that the cache has no other miss under way. Without trust it reports false, so
+// that the wait for trust happens in a read, which knows its deadline.
+func (t *Remote[K, V]) MissLikely(alone bool) bool {
+	likely := t.recent.cold() || alone && t.recent.worthTrying(t.config.Backend)
+	return likely && t.view.Trusted(t.clock.Now())
 }
 
 // CountUnreadable notes an entry that could not be decoded.

@@ -10,6 +10,7 @@
 package batcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -25,22 +26,29 @@ import (
 var ErrFull = errors.New("too many requests are queued for Redis")
 
 const (
-	// parallelSize limits a batch while another worker is free. With all callers in
-	// one batch, this process would be idle while Redis works, and the reverse.
-	parallelSize    = 24
-	maxQueuedBatchs = 4096
-	idleTimeout     = 10 * time.Second
+	maxQueuedBatches = 4096
+	idleTimeout      = 10 * time.Second
 )
+
+// Limits bound a batcher's batches.
+type Limits struct {
+	Workers int // most batches under way
+	Size    int // most requests in a batch
+	// ParallelSize, unless zero, takes the place of Size while another worker is free. With all
+	// callers in one batch, this process would be idle while Redis works, and the reverse.
+	ParallelSize int
+}
 
 // Config describes a batcher.
 type Config[Q, R any] struct {
 	// Send sends one batch. It calls Finish and returns true, or returns false
 	// after someone else has called Abandon.
-	Send    func(*Batch[Q, R]) bool
-	Size    int             // most requests in a batch
-	Workers int             // most batches under way
-	Life    context.Context // once it has ended, no worker stays idle
-	Group   *spawn.Group    // counts workers
+	Send func(*Batch[Q, R]) bool
+	Limits
+	// Useful, unless nil, says how many of the workers are worth using now.
+	Useful func() int
+	Life   context.Context // once it has ended, no worker stays idle
+	Group  *spawn.Group    // counts workers
 	// Await is how WaitOrLeave waits for done to be closed. It may give up with an error.
 	Await func(ctx context.Context, done <-chan struct{}, queuedAt time.Time, key backend.Key) error
 }
@@ -107,11 +115,11 @@ func (b *Batcher[Q, R]) AddAll(dst []Future[Q, R], requests []Q) []Future[Q, R] 
 
 func (b *Batcher[Q, R]) add(request Q, single bool) Future[Q, R] {
 	n, size := len(b.queue), b.config.Size
-	if underWay := b.workers - b.idle - b.waking; single && underWay+n < b.config.Workers {
-		size = min(size, parallelSize)
+	if underWay := b.workers - b.idle - b.waking; single && underWay+n < b.usefulWorkers() {
+		size = cmp.Or(b.config.ParallelSize, size)
 	}
 	if n == 0 || len(b.queue[n-1].Requests) >= size {
-		if n == maxQueuedBatchs {
+		if n == maxQueuedBatches {
 			return Future[Q, R]{}
 		}
 		b.queue = append(b.queue, &Batch[Q, R]{
@@ -125,14 +133,22 @@ func (b *Batcher[Q, R]) add(request Q, single bool) Future[Q, R] {
 	return Future[Q, R]{batch, len(batch.Requests) - 1}
 }
 
+func (b *Batcher[Q, R]) usefulWorkers() int {
+	if b.config.Useful == nil {
+		return b.config.Workers
+	}
+	return min(max(b.config.Useful(), 1), b.config.Workers)
+}
+
 func (b *Batcher[Q, R]) wakeWorker() {
 	switch {
 	case b.waking >= len(b.queue):
+	case b.workers-b.idle >= b.usefulWorkers(): // one of those looks at the queue after its batch
 	case b.idle > 0:
 		b.idle--
 		b.waking++
 		b.wake <- true
-	case b.workers < b.config.Workers:
+	default:
 		b.workers++
 		b.waking++
 		b.config.Group.Go(b.work)

@@ -16,7 +16,7 @@ import (
 func manual(t *testing.T, size int) (*Batcher[int, int], chan *Batch[int, int], chan bool) {
 	batches, resume := make(chan *Batch[int, int]), make(chan bool)
 	return New(Config[int, int]{
-		Size: size, Workers: 1, Life: t.Context(), Group: spawn.NewGroup(),
+		Limits: Limits{Workers: 1, Size: size}, Life: t.Context(), Group: spawn.NewGroup(),
 		Send: func(batch *Batch[int, int]) bool {
 			batches <- batch
 			if !<-resume {

@@ -96,6 +96,9 @@ func do[T any](ctx context.Context, c *Conn, step func(*Server) T) (result T, er
 // Verify implements backend.Backend. Memory is never rolled back.
 func (c *Conn) Verify(context.Context) (bool, error) { return false, nil }
 
+// RoundTrip implements backend.Backend. Memory is no distance away.
+func (c *Conn) RoundTrip() time.Duration { return 0 }
+
 // Breakers implements backend.Backend, by whether the last step failed.
 func (c *Conn) Breakers() map[string]bool { return map[string]bool{"memory": c.failing.Load()} }
 

@@ -14,7 +14,7 @@ const (
 	// minPool is the smallest pool that leaves one connection for the blocking read of
 	// the log, beside those for reads, writes and renewals.
 	minPool = 4
-	// busyConns is about the most connections that a store uses at once.
+	// busyConns is about the most connections that a store uses at once, unless it may have many more.
 	busyConns = 20
 )
 
@@ -38,16 +38,21 @@ func (db *DB) inspectClient() (*redis.Options, error) {
 	switch client := db.client.(type) {
 	case interface{ Options() *redis.Options }:
 		o := client.Options()
-		return o, checkOptions(o.PoolSize, o.MaxActiveConns, redisclient.CachesOnClient(o))
+		return o, db.takeOptions(o.PoolSize, o.MaxActiveConns, redisclient.CachesOnClient(o))
 	case clusterClient:
 		o := client.Options()
 		db.cluster = client
-		return nil, checkOptions(o.PoolSize, o.MaxActiveConns, redisclient.CachesOnClient(o))
+		return nil, db.takeOptions(o.PoolSize, o.MaxActiveConns, redisclient.CachesOnClient(o))
 	}
 	return nil, nil
 }
 
-func checkOptions(poolSize, maxActive int, clientSideCache bool) error {
+// takeOptions checks the client's options, and notes how many connections they allow.
+func (db *DB) takeOptions(poolSize, maxActive int, clientSideCache bool) error {
+	db.connections = poolSize
+	if maxActive > 0 {
+		db.connections = min(poolSize, maxActive)
+	}
 	switch least := min(poolSize, busyConns); {
 	case poolSize < minPool:
 		return fmt.Errorf("the Redis client's PoolSize is %d, and must be at least %d: one connection waits on the log", poolSize, minPool)

@@ -50,20 +50,21 @@ type node struct {
 func newNode(db *DB, address string, options *redis.Options) *node {
 	n := &node{db: db, address: address, options: options, latency: newLatency(db.timeout)}
 	n.prover.current.Store(&unproved)
-	n.reads = newBatcher(n, 4, maxReads, db.readCost, n.read)
-	n.swaps = newBatcher(n, 4, 256, db.swapCost, n.swap)
-	n.largeReads = newBatcher(n, 2, 8, db.readCost, n.read)
-	n.largeSwaps = newBatcher(n, 2, 1, db.swapCost, n.swap)
-	n.renewals = newBatcher(n, 2, 256, db.swapCost, n.swap)
-	n.lookups = newBatcher(n, 2, 256, db.lookupCost, db.denyAll)
+	workers := db.mostWorkers()
+	n.reads = newBatcher(n, batcher.Limits{Workers: workers, Size: maxReads, ParallelSize: parallelSize}, db.readCost, n.read)
+	n.swaps = newBatcher(n, batcher.Limits{Workers: workers, Size: 256, ParallelSize: parallelSize}, db.swapCost, n.swap)
+	n.largeReads = newBatcher(n, batcher.Limits{Workers: workers / 2, Size: 8, ParallelSize: 1}, db.readCost, n.read)
+	n.largeSwaps = newBatcher(n, batcher.Limits{Workers: 2, Size: 1}, db.swapCost, n.swap)
+	n.renewals = newBatcher(n, batcher.Limits{Workers: 2, Size: 256}, db.swapCost, n.swap)
+	n.lookups = newBatcher(n, batcher.Limits{Workers: 2, Size: 256, ParallelSize: parallelSize}, db.lookupCost, db.denyAll)
 	return n
 }
 
 // newBatcher returns a batcher whose batches go through the node's breaker.
 // cost returns a request's key, and how many bytes it is known to move.
-func newBatcher[Q, R any](n *node, workers, size int, cost func(Q) (backend.Key, int), send func(context.Context, []Q) ([]R, error)) *batcher.Batcher[Q, R] {
+func newBatcher[Q, R any](n *node, limits batcher.Limits, cost func(Q) (backend.Key, int), send func(context.Context, []Q) ([]R, error)) *batcher.Batcher[Q, R] {
 	return batcher.New(batcher.Config[Q, R]{
-		Size: size, Workers: workers, Life: n.db.ctx, Group: n.db.group, Await: n.latency.await,
+		Limits: limits, Useful: n.usefulWorkers, Life: n.db.ctx, Group: n.db.group, Await: n.latency.await,
 		Send: func(batch *batcher.Batch[Q, R]) bool {
 			first, _ := cost(batch.Requests[0])
 			if err := n.checkBreaker(first.Name); err != nil {

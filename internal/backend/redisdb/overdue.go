@@ -29,6 +29,7 @@ type latency struct {
 	longest time.Duration // the upper bound of allowance
 
 	roundTrip  atomic.Int64                  // a moving average; zero before the first answer
+	shortest   atomic.Int64                  // among recent round trips; zero before the first answer
 	answeredAt atomic.Int64                  // since base
 	anyOverdue atomic.Pointer[chan struct{}] // closed while overdue is not empty; replaced under mu
 
@@ -44,6 +45,9 @@ func newLatency(timeout time.Duration) *latency {
 
 func (l *latency) now() time.Duration { return time.Since(l.base) }
 
+// quickest returns the time of a round trip that waited for nothing but the network.
+func (l *latency) quickest() time.Duration { return time.Duration(l.shortest.Load()) }
+
 // allowance returns the time after which a small call is overdue.
 func (l *latency) allowance() time.Duration {
 	return min(overdueMargin+2*time.Duration(l.roundTrip.Load()), l.longest)
@@ -55,6 +59,12 @@ func (l *latency) recordAnswer(sent time.Duration) {
 	now := l.now()
 	l.answeredAt.Store(int64(now))
 	average := now - sent
+	// The shortest doubles in about 50 answers, unless they are as quick.
+	if old := l.quickest(); old == 0 || average < old+old/64 {
+		l.shortest.Store(int64(average))
+	} else {
+		l.shortest.Store(int64(old + old/64))
+	}
 	if old := time.Duration(l.roundTrip.Load()); old != 0 {
 		average = old + (min(average, l.allowance())-old)/4
 	}

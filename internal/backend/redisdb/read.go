@@ -187,7 +187,7 @@ func (db *DB) fetchEach(ctx context.Context, names []any, replies []backend.Repl
 	}
 	for i, command := range commands {
 		data, err := command.(*redis.StringCmd).Result()
-		if errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE") {
+		if err != nil && (errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE")) {
 			err = nil
 		}
 		replies[i] = backend.Reply{Data: data, Err: err}

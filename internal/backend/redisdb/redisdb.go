@@ -36,15 +36,17 @@ const maxNodes = 1024
 // DB implements backend.Backend.
 type DB struct {
 	// Written once.
-	client  redis.UniversalClient
-	cluster clusterClient // nil for any other client
-	only    *node         // nil on Cluster
-	prefix  string
-	meta    string // what the names in the log's slot start with
-	timeout time.Duration
-	ctx     context.Context // ends with Close
-	cancel  context.CancelFunc
-	group   *spawn.Group
+	client      redis.UniversalClient
+	cluster     clusterClient // nil for any other client
+	only        *node         // nil on Cluster
+	connections int           // the most that the client opens to one node; zero if it does not say
+	prefix      string
+	meta        string // what the names in the log's slot start with
+	logName     string
+	timeout     time.Duration
+	ctx         context.Context // ends with Close
+	cancel      context.CancelFunc
+	group       *spawn.Group
 
 	discovered  atomic.Bool // the Cluster client has its slot map, so routing does not block
 	sizes       sizeHints
@@ -64,6 +66,7 @@ func New(client redis.UniversalClient, prefix string, timeout time.Duration) (*D
 		client: client, timeout: timeout, group: spawn.NewGroup(),
 		prefix: prefix, meta: prefix + ":{" + prefix + "}:",
 	}
+	db.logName = db.meta + "log"
 	options, err := db.inspectClient()
 	if err != nil {
 		return nil, err
@@ -130,6 +133,18 @@ func (db *DB) nodeAt(address string, options *redis.Options) *node {
 	return nodes[address]
 }
 
+// RoundTrip implements backend.Backend.
+func (db *DB) RoundTrip() time.Duration {
+	if db.cluster != nil && !db.discovered.Load() {
+		return 0
+	}
+	n, err := db.route(db.ctx, db.logKey())
+	if err != nil {
+		return 0
+	}
+	return n.latency.quickest()
+}
+
 // Breakers implements backend.Backend. It leaves out nodes that nothing has
 // been routed to since they failed, such as a replaced primary.
 func (db *DB) Breakers() map[string]bool {
@@ -152,7 +167,7 @@ func (db *DB) Close() {
 	db.group.Wait(db.timeout)
 }
 
-func (db *DB) logKey() string   { return db.meta + "log" }
+func (db *DB) logKey() string   { return db.logName }
 func (db *DB) indexKey() string { return db.meta + "changes" }
 
 // logSlotKeys returns the keys of a script in the log's slot. The log comes first,

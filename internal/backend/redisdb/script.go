@@ -19,7 +19,7 @@ var (
 	locateScript    = newScript("locate")
 	readScript      = newScript("read")
 	pollScript      = newScript("common", "poll")
-	appendScript    = newScript("common", "log", "index", "append")
+	appendScript    = newScript("common", "log", "append", "index", "append_index")
 	lookupScript    = newScript("common", "log", "index", "lookup")
 	checkScript     = newScript("common", "log", "check")
 	blobScript      = newScript("common", "blob")
@@ -61,7 +61,7 @@ func (db *DB) send(ctx context.Context, commands ...redis.Cmder) error {
 	db.process(ctx, commands)
 	var again []redis.Cmder
 	for _, command := range commands {
-		if redis.HasErrorPrefix(command.Err(), "NOSCRIPT") {
+		if err := command.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 			args := command.Args()
 			args[0], args[1] = "eval", scriptBySHA[args[1]]
 			command.SetErr(nil)

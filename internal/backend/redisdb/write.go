@@ -25,9 +25,10 @@ func (db *DB) Write(ctx context.Context, origin uint64, changes []backend.Change
 	lostBefore := db.limitEntryCounters(ctx)
 	proof := logNode.awaitProof(ctx)
 
-	var withRecords, beforeRecords []int // the changes that erase an entry
-	for i, change := range changes {
-		switch {
+	// The changes that erase an entry.
+	withRecords, beforeRecords := make([]int, 0, len(changes)), []int(nil)
+	for i := range changes {
+		switch change := &changes[i]; {
 		case change.Key.Name == "":
 		case change.Tombstone == "" && proof.OneServer && db.cluster == nil:
 			withRecords = append(withRecords, i)
@@ -44,8 +45,8 @@ func (db *DB) Write(ctx context.Context, origin uint64, changes []backend.Change
 	}
 	w := &nodeWrite{pipeline: &pipeline{node: logNode, key: db.logKey()}, proof: proof}
 	var via []string
-	if withRecords != nil {
-		del := []any{"del"}
+	if len(withRecords) > 0 {
+		del := append(make([]any, 0, 1+len(withRecords)), "del")
 		for _, i := range withRecords {
 			del = append(del, changes[i].Key.Name)
 		}

@@ -44,7 +44,7 @@ type answer struct {
 func newIndex(t *Tracker) *index {
 	x := &index{tracker: t}
 	x.batcher = batcher.New(batcher.Config[backend.Query, answer]{
-		Size: 512, Workers: 4, Life: t.config.Life, Group: t.config.Group,
+		Limits: batcher.Limits{Workers: 4, Size: 512, ParallelSize: 24}, Life: t.config.Life, Group: t.config.Group,
 		Send: func(batch *batcher.Batch[backend.Query, answer]) bool {
 			batch.Finish(x.send(batch.Requests))
 			return true

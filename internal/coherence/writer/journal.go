@@ -2,6 +2,7 @@ package writer
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/seawall/seawall/internal/backend"
 	"github.com/seawall/seawall/internal/clock"
@@ -10,10 +11,12 @@ import (
 // journal holds confirmed changes, oldest first, until Redis is seen to still have
 // them after backend.VerifyWindow. So an outage does not make it forget them.
 type journal struct {
-	changes    []confirmed
+	blocks     [][]confirmed           // none is empty; blocks keep growth from copying the whole journal
 	usage      usage                   // of all caches together
 	overflowed map[*Channel]clock.Time // for each channel, the time of the last change dropped to make room
 }
+
+const blockSize = 256
 
 type confirmed struct {
 	Change
@@ -21,28 +24,33 @@ type confirmed struct {
 	at      clock.Time
 }
 
-func (j *journal) empty() bool { return len(j.changes) == 0 && len(j.overflowed) == 0 }
+func (j *journal) empty() bool { return len(j.blocks) == 0 && len(j.overflowed) == 0 }
 
 func (j *journal) add(channel *Channel, change Change, now clock.Time) {
 	for !j.usage.fits(change.Text) {
-		j.overflowed[j.changes[0].channel] = j.changes[0].at
+		oldest := &j.blocks[0][0]
+		j.overflowed[oldest.channel] = oldest.at
 		j.dropOldest()
 	}
-	j.changes = append(j.changes, confirmed{change, channel, now})
+	last := len(j.blocks) - 1
+	if last < 0 || len(j.blocks[last]) == cap(j.blocks[last]) {
+		j.blocks, last = append(j.blocks, make([]confirmed, 0, blockSize)), last+1
+	}
+	j.blocks[last] = append(j.blocks[last], confirmed{change, channel, now})
 	j.usage.add(change.Text, 1)
 }
 
 func (j *journal) dropOldest() {
-	j.usage.add(j.changes[0].Text, -1)
-	j.changes[0] = confirmed{}
-	j.changes = j.changes[1:]
-	if len(j.changes) == 0 {
-		j.changes = nil // frees the array
+	first := j.blocks[0]
+	j.usage.add(first[0].Text, -1)
+	first[0], j.blocks[0] = confirmed{}, first[1:]
+	if len(first) == 1 {
+		j.blocks[0], j.blocks = nil, j.blocks[1:]
 	}
 }
 
 func (j *journal) forget(before clock.Time) {
-	for len(j.changes) > 0 && j.changes[0].at < before {
+	for len(j.blocks) > 0 && j.blocks[0][0].at < before {
 		j.dropOldest()
 	}
 	maps.DeleteFunc(j.overflowed, func(_ *Channel, at clock.Time) bool { return at < before })
@@ -66,12 +74,12 @@ func (w *Writer) replay() {
 	if w.journal.empty() {
 		return
 	}
-	w.config.Log.Warn("Redis may have lost confirmed invalidations; sending them again", "count", len(w.journal.changes))
+	w.config.Log.Warn("Redis may have lost confirmed invalidations; sending them again", "count", w.journal.usage.changes)
 	changes := map[*Channel][]Change{}
 	for channel := range w.journal.overflowed {
 		changes[channel] = []Change{{Op: Clear}}
 	}
-	for _, l := range w.journal.changes {
+	for _, l := range slices.Concat(w.journal.blocks...) {
 		if l.Op == Renewed { // the newer value may be gone too
 			l.Op = Key
 		}

@@ -114,7 +114,7 @@ func New(ctx context.Context, group *spawn.Group, config Config) *Writer {
 	w := &Writer{config: config, ctx: ctx, work: clock.NewSignal(), channels: map[string]*Channel{}}
 	w.journal.overflowed = map[*Channel]clock.Time{}
 	w.batcher = batcher.New(batcher.Config[request, receipt]{
-		Size: batchSize, Workers: 1, Life: ctx, Group: group,
+		Limits: batcher.Limits{Workers: 1, Size: batchSize}, Life: ctx, Group: group,
 		Send: func(batch *batcher.Batch[request, receipt]) bool {
 			batch.Finish(w.send(batch.Requests), nil)
 			return true
@@ -194,13 +194,14 @@ func (c *Channel) attempt(ctx context.Context, changes []Change, replayed []bool
 	}
 	c.sending.Add(1)
 	errs := make([]error, len(changes))
-	requests := make([]request, len(changes))
+	requests := slices.Grow(make([]request, 0, 1), len(changes)) // one change needs no allocation
 	for i, change := range changes {
-		requests[i] = request{Change: change, channel: c, hash: keys.Hash(change.Text), replay: replayed != nil && replayed[i]}
+		requests = append(requests, request{Change: change, channel: c, hash: keys.Hash(change.Text), replay: replayed != nil && replayed[i]})
 	}
+	futures := c.writer.batcher.AddAll(slices.Grow(make([]batcher.Future[request, receipt], 0, 1), len(changes)), requests)
 	hashes := make([]uint64, 0, len(changes))
 	position, onlyKeys := uint64(0), true
-	for i, future := range c.writer.batcher.AddAll(nil, requests) {
+	for i, future := range futures {
 		r, err := future.Wait(ctx)
 		errs[i] = errors.Join(err, r.err)
 		if errs[i] != nil {
@@ -272,26 +273,43 @@ func (w *Writer) write(requests []request, receipts []receipt, todo []int) (agai
 		w.replay()
 	}
 	w.reportUnread(requests, outcome)
+	var readers readers
 	for j, i := range todo {
-		r := requests[i]
+		r := &requests[i]
 		receipts[i] = receipt{outcome.Errs[j], outcome.Position}
 		if r.Op != Key || outcome.Errs[j] != nil {
 			continue
 		}
-		known := settings.Settings(outcome.Settings[r.channel.name])
-		if r.Shape != "" {
-			if err := known.CheckShape(r.Shape); err != nil {
-				receipts[i].err = fmt.Errorf("%w by cache %q: %w", ErrRejected, r.channel.name, err)
-				continue
-			}
+		if readers.channel != r.channel || readers.shape != r.Shape {
+			readers = r.channel.learnReaders(outcome.Settings[r.channel.name], r.Shape)
 		}
-		lag := known.ReplicaLag()
-		r.channel.lag.Store(int64(lag))
-		if lag > changes[j].Keep {
+		receipts[i].err = readers.rejection
+		if readers.rejection == nil && readers.lag > changes[j].Keep {
 			again = append(again, i)
 		}
 	}
 	return again
+}
+
+// readers is what a cache's readers require of the keys of one shape.
+type readers struct {
+	channel   *Channel
+	shape     string
+	rejection error         // nil if they use that shape
+	lag       time.Duration // their ReplicaLag
+}
+
+// learnReaders takes in the settings from a write's reply. An empty shape is not checked.
+func (c *Channel) learnReaders(known settings.Settings, shape string) readers {
+	r := readers{channel: c, shape: shape, lag: known.ReplicaLag()}
+	c.lag.Store(int64(r.lag))
+	if shape == "" {
+		return r
+	}
+	if err := known.CheckShape(shape); err != nil {
+		r.rejection = fmt.Errorf("%w by cache %q: %w", ErrRejected, c.name, err)
+	}
+	return r
 }
 
 func (r *request) change(now int64) backend.Change {

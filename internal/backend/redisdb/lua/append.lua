@@ -2,11 +2,13 @@
 -- KEYS: log, control, settings, filter, filter being built, index.
 -- ARGV: random number, the record's body.
 -- Returns the time, the position, and the settings' fields and values.
+-- Where there is an index, the script goes on with append_index.lua.
 local body = ARGV[2]
 local kind, first_hash = string.sub(body, 1, 1), 11 + string.byte(body, 10)
 local position, incarnation = math.max(now, head + 1), 0
+local filter_or_index = redis.call('EXISTS', KEYS[4], KEYS[5], KEYS[6]) > 0
 
-if kind == 'k' then
+if kind == 'k' and filter_or_index then
   for _, key in ipairs({KEYS[4], KEYS[5]}) do
     local hashes, bits = filter_size(key)
     for at = first_hash, hashes and #body or 0, 8 do
@@ -31,9 +33,5 @@ end
 
 local previous = head
 append(position, incarnation, body)
-local indexing = open_index()
-if indexing then
-  if through == previous then add_record(position, body) else catch_up() end
-  save_index()
-end
-return {digits(now), digits(position), unpack(callFixingType('HGETALL', KEYS[3]))}
+local reply = {digits(now), digits(position), unpack(callFixingType('HGETALL', KEYS[3]))}
+if not filter_or_index then return reply end
