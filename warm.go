@@ -48,9 +48,10 @@ type WarmProgress struct {
 	Failed  int
 }
 
-// Warm loads the keys that are not fresh in Redis, a batch at a time. It keeps to
-// the origin's limits, waits when they are reached, and leaves most of them to
-// readers. It goes on past keys that fail, and then returns one of their errors.
+// Warm loads the keys that are not fresh in Redis, in batches. With LoadMany, two
+// batches may be under way. It keeps to the origin's limits, waits when they are
+// reached, and leaves most of them to readers. It goes on past keys that fail, and
+// then returns one of their errors.
 // It stops if keys yields an error, or if Redis or the origin is unavailable.
 func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], options WarmOptions) (WarmProgress, error) {
 	if !c.config.hasLoader() {
@@ -62,33 +63,37 @@ func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], option
 	if options.BatchSize < 0 {
 		return WarmProgress{}, c.wrap(fmt.Errorf("WarmOptions.BatchSize is %d, and must not be negative", options.BatchSize))
 	}
-	w := background.Warmer[K, V]{Cache: c.refresher.Cache}
-	var progress WarmProgress
-	var batch []K
-	flush := func() error {
-		err := w.Warm(ctx, batch)
-		progress = WarmProgress{Loaded: w.Loaded, Skipped: w.Skipped, Failed: w.Failed}
-		if len(batch) > 0 && options.Progress != nil {
-			options.Progress(progress)
+	w := background.Warmer[K, V]{Cache: c.refresher.Cache, Progress: func(totals background.WarmCounts) {
+		if options.Progress != nil {
+			options.Progress(WarmProgress(totals))
 		}
-		batch = batch[:0]
-		return err
+	}}
+	err := c.addBatches(ctx, &w, keys, cmp.Or(options.BatchSize, 500))
+	lastErr := w.Finish()
+	err = cmp.Or(err, lastErr, context.Cause(c.store.ctx), ctx.Err())
+	if err == nil && w.Failure != nil {
+		err = fmt.Errorf("seawall: %d keys were not warmed, such as with: %w", w.Totals.Failed, w.Failure)
 	}
+	return WarmProgress(w.Totals), err
+}
+
+func (c *Cache[K, V]) addBatches(ctx context.Context, w *background.Warmer[K, V], keys iter.Seq2[K, error], size int) error {
+	var batch []K
 	for key, err := range keys {
 		if err != nil {
-			return progress, c.wrap(fmt.Errorf("reading the keys to warm: %w", err))
+			return c.wrap(fmt.Errorf("reading the keys to warm: %w", err))
 		}
 		batch = append(batch, c.keys.Own(key, ""))
-		if len(batch) < cmp.Or(options.BatchSize, 500) {
+		if len(batch) < size {
 			continue
 		}
-		if err := flush(); err != nil {
-			return progress, err
+		if err := w.Add(ctx, batch); err != nil {
+			return err
 		}
+		batch = make([]K, 0, size)
 	}
-	err := flush()
-	if err == nil && w.Failure != nil {
-		err = fmt.Errorf("seawall: %d keys were not warmed, such as with: %w", w.Failed, w.Failure)
+	if len(batch) == 0 {
+		return nil
 	}
-	return progress, err
+	return w.Add(ctx, batch)
 }

@@ -22,7 +22,7 @@ var (
 	rounds  = flag.Int("rounds", 7, "how many timed slices each contender gets")
 	slice   = flag.Duration("slice", 250*time.Millisecond, "the length of a slice")
 	chart   = flag.String("chart", "", "write a chart of the works with a target to this SVG `file`")
-	profile = flag.String("cpuprofile", "", "time Seawall alone, and write a profile of the last flood or work to this `file`")
+	profile = flag.String("cpuprofile", "", "time Seawall alone, and write a profile of the last flood, work or study to this `file`")
 
 	alone      = flag.Bool("alone", false, "run Seawall alone, without the rivals")
 	floodChart = flag.String("flood-chart", "", "write a chart of the two main floods to this SVG `file`")
@@ -57,7 +57,9 @@ func main() {
 		if chosen.MatchString(s.name) {
 			fmt.Printf("\n### %s\n\n", s.name)
 			r := newRig(standalone)
+			stop := startProfile()
 			s.run(r)
+			stop()
 			r.close()
 		}
 	}

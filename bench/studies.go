@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"runtime"
-	"runtime/metrics"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,7 +11,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/seawall/seawall"
-	"github.com/seawall/seawall/internal/clock"
 )
 
 // study is a measurement of Seawall that has no rival.
@@ -26,7 +23,11 @@ var studies = []study{
 	{"Study: waking remote waiters", wakeUps},
 	{"Study: small values beside large ones", besideLargeValues},
 	{"Study: Redis memory for large text", storedSizes},
-	{"Study: ten times the size", scale},
+	{"Study: ten times the size, GetMany", largeBatches},
+	{"Study: ten times the size, Invalidate", largeInvalidations},
+	{"Study: ten times the size, Bloom filter", largeFilters},
+	{"Study: ten times the size, Warm", largeWarmUps},
+	{"Study: KeyOf", derivedKeys},
 	{"Study: the log with 100 instances", largeFleet},
 	{"Study: entries as strings or as hashes", stringsOrHashes},
 }
@@ -85,75 +86,6 @@ func besideLargeValues(r *rig) {
 	report("Beside reads of 1 MB through the same store", same)
 	report("Beside reads of 1 MB through another store", other)
 	group.Wait()
-}
-
-// weigh runs a job, and returns its time and the most that the live heap grew by.
-func weigh(job func()) (took time.Duration, grew uint64) {
-	live := func() uint64 {
-		samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(samples)
-		return samples[0].Value.Uint64()
-	}
-	runtime.GC()
-	before, peak := live(), uint64(0)
-	ctx, stop := context.WithCancel(context.Background())
-	var group sync.WaitGroup
-	group.Go(func() {
-		for clock.Sleep(ctx, 5*time.Millisecond) {
-			peak = max(peak, live())
-		}
-	})
-	began := time.Now()
-	job()
-	took = time.Since(began)
-	stop()
-	group.Wait()
-	runtime.GC()
-	return took, max(peak, live(), before) - before
-}
-
-func scale(r *rig) {
-	ctx := context.Background()
-	fmt.Print("| Job | Keys | Time | For each key | Peak growth of the live heap |\n|---|--:|--:|--:|--:|\n")
-	report := func(job string, keys int, do func()) {
-		took, grew := weigh(do)
-		fmt.Printf("| %s | %s | %s | %s | %s MB |\n", job, count(float64(keys)), short(took), short(took/time.Duration(keys)), digits(float64(grew)/1e6, 2))
-	}
-	f := field[Product]{rig: r, model: product, local: localSize}
-	batched := func(c *seawall.Config[int, Product]) { c.LoadMany = product.loadMany }
-	for _, n := range []int{10_000, 100_000} {
-		cache, ids := cacheOf(f, fmt.Sprint("batch", n), itself, batched), make([]int, n)
-		for id := range ids {
-			ids[id] = id
-		}
-		for _, job := range []string{"GetMany, cold", "GetMany, cached"} {
-			report(job, n, func() {
-				values := must(cache.GetMany(ctx, ids))
-				for _, id := range ids {
-					check(f.verdict(values[id], id, nil))
-				}
-			})
-		}
-		report("Invalidate in one call", n, func() { check(cache.Invalidate(ctx, ids...)) })
-	}
-	for _, n := range []int{1_000_000, 10_000_000} {
-		report("Build and copy the Bloom filter", n, func() {
-			for cache := cacheOf(f, fmt.Sprint("filter", n), itself, withFilter[Product](n)); !cache.Stats().Bloom.Ready; {
-				time.Sleep(time.Millisecond)
-			}
-		})
-	}
-	tiny := field[Page]{rig: r, model: page(20), local: localSize}
-	for _, n := range []int{1_000_000, 10_000_000} {
-		cache := cacheOf(tiny, fmt.Sprint("warm", n), itself, func(c *seawall.Config[int, Page]) {
-			c.LoadMany = tiny.loadMany
-		})
-		report("Warm, 20 B values", n, func() {
-			if must(cache.Warm(ctx, countTo(n), seawall.WarmOptions{})).Loaded != n {
-				check(errWrongAnswer)
-			}
-		})
-	}
 }
 
 // largeFleet has one writer invalidate at rising rates while 100 instances follow

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Digest hashes a canonical form of its parts, which is never decoded. Programs keep digests
@@ -56,7 +57,7 @@ var (
 // Digest returns 40 characters that stand for the parts, or an error that names the path
 // to one that has no canonical form.
 func Digest(parts []any) (string, error) {
-	d := digester{ancestors: map[visited]bool{}}
+	d := digester{form: make([]byte, 0, 512), ancestors: map[visited]bool{}}
 	for i, part := range parts {
 		if err := d.value(reflect.ValueOf(&part).Elem(), true); err != nil {
 			return "", withPath("make a key of", fmt.Sprintf("parts[%d]", i), err)
@@ -91,6 +92,8 @@ func (d *digester) value(v reflect.Value, dynamic bool) error {
 		return ErrTooLarge
 	case t.Kind() == reflect.Interface:
 		return d.follow(v, true)
+	case (t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String) && t.PkgPath() == "": // predeclared, so without methods
+		return d.walk(v, false)
 	case isProcessBound(t) && !v.IsZero() || isProcessPackage(t) || t.NumMethod() > 0 && implements[context.Context](t):
 		return fmt.Errorf("type %s: %w", t, errProcessBound)
 	case dynamic && t.PkgPath() != "":
@@ -258,8 +261,15 @@ func (d *digester) fields(v reflect.Value, dynamic bool) error {
 	return nil
 }
 
+// sortedFields holds the result of digestedFields for each of the program's types that it has seen.
+var sortedFields sync.Map
+
 func digestedFields(t reflect.Type) []reflect.StructField {
+	if known, ok := sortedFields.Load(t); ok {
+		return known.([]reflect.StructField)
+	}
 	fields := slices.DeleteFunc(fieldsOf(t), func(f reflect.StructField) bool { return isProtoCache(t, f.Name) })
 	slices.SortFunc(fields, func(a, b reflect.StructField) int { return strings.Compare(a.Name, b.Name) })
+	sortedFields.Store(t, fields)
 	return fields
 }
