@@ -68,10 +68,7 @@ func (a *assessor) explain(ctx context.Context, stamp entry.Stamp, content *entr
 	if queries == nil {
 		return nil, reasons, nil
 	}
-	changes, err := a.backend.LookUp(ctx, backend.Lookup{Queries: queries})
-	for err == nil && changes.Through < changes.Head {
-		changes, err = a.backend.LookUp(ctx, backend.Lookup{Queries: queries})
-	}
+	changes, err := backend.LookUpToHead(ctx, a.backend, backend.Lookup{Queries: queries})
 	if err != nil {
 		return nil, nil, err
 	}

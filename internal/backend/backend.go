@@ -85,16 +85,6 @@ type Key struct {
 	Shared *SharedLeave
 }
 
-// LeaveAt returns Key.LeaveAt for a read that began at start. Half of the time to
-// its deadline, if it has one, is kept for the origin.
-func LeaveAt(ctx context.Context, start time.Time) time.Time {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return time.Time{}
-	}
-	return start.Add(deadline.Sub(start) / 2)
-}
-
 // EntryPrefix returns what the names of a cache's entries start with.
 func EntryPrefix(prefix, cache string) string { return prefix + ":" + cache + ":" }
 

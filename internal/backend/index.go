@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"github.com/seawall/seawall/internal/format/deps"
@@ -52,4 +54,17 @@ type LastChange struct {
 	Position uint64
 	// FromCells says that it holds only for values with the query's incarnation.
 	FromCells bool
+}
+
+// LookUpToHead repeats a Lookup until the index has all that was in the log at the first.
+func LookUpToHead(ctx context.Context, b Backend, request Lookup) (Changes, error) {
+	changes, err := b.LookUp(ctx, request)
+	for head := changes.Head; err == nil && changes.Through < min(head, changes.Head); {
+		before := changes.Through
+		changes, err = b.LookUp(ctx, request)
+		if err == nil && changes.Through <= before {
+			err = errors.New("the change index does not catch up with the log")
+		}
+	}
+	return changes, err
 }

@@ -1,9 +1,30 @@
 package backend
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
+
+// LeaveAt returns Key.LeaveAt for a read that began at start. Half of the time to
+// its deadline, if it has one, is kept for the origin.
+func LeaveAt(ctx context.Context, start time.Time) time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Time{}
+	}
+	return start.Add(deadline.Sub(start) / 2)
+}
+
+// UntilLeave bounds a wait for Redis by leaveAt, unless that is zero. A reader that is late
+// still waits long enough for a Redis that is well.
+func UntilLeave(ctx context.Context, leaveAt time.Time) (context.Context, context.CancelFunc) {
+	const minWait = 20 * time.Millisecond
+	if leaveAt.IsZero() {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, max(time.Until(leaveAt), minWait))
+}
 
 // SharedLeave is the earliest Key.LeaveAt of several readers. It may move while a step is
 // under way. The zero value is ready, and it is safe for concurrent use.

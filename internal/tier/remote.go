@@ -176,9 +176,6 @@ func (t *Remote[K, V]) AwaitTrust(ctx context.Context, now clock.Time) {
 	}
 }
 
-// minTrustWait lets a Redis that is well answer a check, also for a reader that is late.
-const minTrustWait = 20 * time.Millisecond
-
 // awaitTrustFor is AwaitTrust until the first of the keys' readers must leave.
 func (t *Remote[K, V]) awaitTrustFor(ctx context.Context, now clock.Time, ids ...backend.Key) {
 	if t.view.Trusted(now) {
@@ -190,11 +187,8 @@ func (t *Remote[K, V]) awaitTrustFor(ctx context.Context, now clock.Time, ids ..
 			leaveAt = at
 		}
 	}
-	if !leaveAt.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, max(time.Until(leaveAt), minTrustWait))
-		defer cancel()
-	}
+	ctx, cancel := backend.UntilLeave(ctx, leaveAt)
+	defer cancel()
 	t.AwaitTrust(ctx, now)
 }
 

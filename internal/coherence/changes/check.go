@@ -84,7 +84,7 @@ func (t *Tracker) catchUp(ctx context.Context, leaveAt time.Time, values []*Valu
 	if atOnce == nil && position <= t.Position() {
 		return true
 	}
-	ctx, cancel := until(ctx, leaveAt)
+	ctx, cancel := backend.UntilLeave(ctx, leaveAt)
 	defer cancel()
 	last, err := t.index.lastChange(ctx, atOnce)
 	return err == nil && t.config.AwaitPosition(ctx, max(position, last))

@@ -2,7 +2,6 @@ package changes
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -20,13 +19,12 @@ const (
 	// These bound the time for which one step holds Redis up.
 	subjectsInQuery, subjectsInLookup = 1024, 4096
 
-	// minWait lets a Redis that is well answer, also for a reader that is late.
-	minWait      = 20 * time.Millisecond
 	refreshEvery = time.Second
 	longestKeep  = 30 * 24 * time.Hour
 )
 
-var errBehind = errors.New("the change index does not catch up with the log")
+// anyChange is the subjects of a query for a cache's last change. It is only read.
+var anyChange = []deps.Subject{{Kind: deps.Any}}
 
 // index is the change index in Redis, as one instance uses it.
 type index struct {
@@ -53,8 +51,34 @@ func newIndex(t *Tracker) *index {
 	return x
 }
 
+// send answers a batch. Its queries for a cache's last change are all alike, so one stands for the rest.
 func (x *index) send(queries []backend.Query) ([]answer, error) {
 	x.started.Do(func() { x.tracker.config.Group.Go(x.keepAlive) })
+	var distinct []backend.Query
+	places, byCache := make([]int, len(queries)), map[string]int{}
+	for i, query := range queries {
+		place, repeated := byCache[query.Cache]
+		alike := query.Own == entry.Stamp{} && slices.Equal(query.Subjects, anyChange)
+		if !alike || !repeated {
+			place, distinct = len(distinct), append(distinct, query)
+		}
+		if alike {
+			byCache[query.Cache] = place
+		}
+		places[i] = place
+	}
+	found, err := x.answerAll(distinct)
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]answer, len(queries))
+	for i, place := range places {
+		answers[i] = found[place]
+	}
+	return answers, nil
+}
+
+func (x *index) answerAll(queries []backend.Query) ([]answer, error) {
 	answers := make([]answer, 0, len(queries))
 	for len(queries) > 0 {
 		n := 0
@@ -74,19 +98,10 @@ func (x *index) send(queries []backend.Query) ([]answer, error) {
 	return answers, nil
 }
 
-// lookUp repeats a lookup until the index has all that was in the log at the first.
 func (x *index) lookUp(queries []backend.Query) (backend.Changes, error) {
 	config := &x.tracker.config
 	request := backend.Lookup{Queries: queries, Keep: min(config.LongestLife(), longestKeep) + time.Minute}
-	changes, err := config.Backend.LookUp(config.Life, request)
-	for head := changes.Head; err == nil && changes.Through < min(head, changes.Head); {
-		before := changes.Through
-		changes, err = config.Backend.LookUp(config.Life, request)
-		if err == nil && changes.Through <= before {
-			err = errBehind
-		}
-	}
-	return changes, err
+	return backend.LookUpToHead(config.Life, config.Backend, request)
 }
 
 // keepAlive renews the index and its record of the tracked caches, and has it take in what
@@ -107,19 +122,11 @@ func (x *index) keepAlive() {
 	}
 }
 
-// until bounds a wait for Redis, unless leaveAt is zero.
-func until(ctx context.Context, leaveAt time.Time) (context.Context, context.CancelFunc) {
-	if leaveAt.IsZero() {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, max(time.Until(leaveAt), minWait))
-}
-
 // lastChange returns a position in the log that is no earlier than the last change in some caches.
 func (x *index) lastChange(ctx context.Context, caches []string) (position uint64, err error) {
 	queries := make([]backend.Query, len(caches))
 	for i, name := range caches {
-		queries[i] = backend.Query{Cache: name, Subjects: []deps.Subject{{Kind: deps.Any}}}
+		queries[i] = backend.Query{Cache: name, Subjects: anyChange}
 	}
 	answers, err := x.query(ctx, queries)
 	for _, a := range answers {
@@ -130,7 +137,7 @@ func (x *index) lastChange(ctx context.Context, caches []string) (position uint6
 
 // ask has Redis answer questions. Their values become Changed, or move on.
 func (x *index) ask(ctx context.Context, leaveAt time.Time, whole []question) error {
-	ctx, cancel := until(ctx, leaveAt)
+	ctx, cancel := backend.UntilLeave(ctx, leaveAt)
 	defer cancel()
 	var questions []question
 	var queries []backend.Query
