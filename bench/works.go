@@ -82,6 +82,24 @@ func coldFill(name string, target float64, callers int, on topology) work {
 	}}
 }
 
+// missesAmongHits has one caller without a local tier, and a new key in every fifth read on average.
+func missesAmongHits(name string, on topology) work {
+	const keys = 500
+	return work{name: name, topology: on, keys: keys, traffic: traffic{1, uniform(keys), 1}, setUp: func(r *rig) []contender {
+		f := field[Product]{rig: r, model: product, keys: keys}
+		contenders := with(f.seawall("mixed", nil), f.rivals())
+		for i, c := range contenders {
+			contenders[i].do = func(ctx context.Context, id int) error {
+				if id%5 == 0 {
+					id = keys + int(newKeys.Add(1))
+				}
+				return c.do(ctx, id)
+			}
+		}
+		return contenders
+	}}
+}
+
 func keyedWorks[K comparable](kind string, key func(int) K) []work {
 	const keys = 5000
 	return []work{
@@ -135,6 +153,9 @@ func works() []work {
 		coldFill("Cold fill, Cluster", 0, 64, cluster),
 		redisHits("Redis hit, 1 ms link", 0, product, 2000, 64, delayed),
 		coldFill("Cold fill, 1 ms link", 0, 64, delayed),
+		coldFill("Cold fill, one caller, 1 ms link", 0, 1, delayed),
+		missesAmongHits("One miss in five, one caller", standalone),
+		missesAmongHits("One miss in five, one caller, 1 ms link", delayed),
 		work{name: "Invalidate, 64 callers", traffic: traffic{64, uniform(keys), 1}, setUp: invalidations},
 		work{name: "Invalidate, one caller", traffic: traffic{1, uniform(keys), 1}, setUp: invalidations},
 		work{name: "Local hit with each feature", keys: 5000, traffic: traffic{2, zipf(5000), fast}, setUp: features},
