@@ -43,6 +43,31 @@ func TestWarmKeepsToTheLimits(t *testing.T) {
 	})
 }
 
+func TestWarmOverlapsTwoBatchesWhereTheOriginHasRoom(t *testing.T) {
+	for maxLoads, want := range map[int]int{32: 2, 4: 1} {
+		inBubble(t, func(t *testing.T, f *fleet) {
+			o := newOrigin(100)
+			o.slow(time.Second)
+			c := f.join(o.config(policy{TTL: time.Hour, MaxConcurrentLoads: maxLoads}, o.batched))
+			total, err := c.Warm(ctx, each(span(0, 100)), seawall.WarmOptions{BatchSize: 10})
+			must(t, err)
+			equal(t, "the total", total, seawall.WarmProgress{Loaded: 100})
+			equal(t, "the most calls at once", o.busiest(), want)
+		})
+	}
+}
+
+func TestWarmCountsItsLastBatchWhenTheKeysFail(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o, errCursor := newOrigin(2), errors.New("the cursor broke")
+		o.slow(time.Second)
+		keys := func(yield func(int, error) bool) { _ = yield(0, nil) && yield(1, nil) && yield(0, errCursor) }
+		total, err := f.join(o.config(policy{}, o.batched)).Warm(ctx, keys, seawall.WarmOptions{BatchSize: 1})
+		wraps(t, err, errCursor)
+		equal(t, "the total", total, seawall.WarmProgress{Loaded: 2})
+	})
+}
+
 func TestWarmReportsTrouble(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fleet) {
 		o := newOrigin(1000)

@@ -50,6 +50,44 @@ func TestWhatQueuesDuringABatchGoesInTheNext(t *testing.T) {
 	})
 }
 
+func TestOnlyUsefulWorkersSendAndTheRestShareABatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		useful, batches, resume := 2, make(chan []int, 10), make(chan struct{})
+		b := New(Config[int, int]{
+			Limits: Limits{Workers: 3, Size: 4, ParallelSize: 1}, Life: t.Context(), Group: spawn.NewGroup(),
+			Useful: func() int { return useful },
+			Send: func(batch *Batch[int, int]) bool {
+				batches <- batch.Requests
+				<-resume
+				batch.Finish(batch.Requests, nil)
+				return true
+			},
+		})
+		round := func(want ...[]int) {
+			t.Helper()
+			for request := range 5 {
+				b.Add(request)
+				synctest.Wait()
+			}
+			if wantUnderWay := len(want) - 1; len(batches) != wantUnderWay {
+				t.Errorf("%d batches are under way, want %d", len(batches), wantUnderWay)
+			}
+			for _, requests := range want {
+				if got := <-batches; !slices.Equal(got, requests) {
+					t.Errorf("a batch carries %v, want %v", got, requests)
+				}
+				resume <- struct{}{}
+			}
+			synctest.Wait()
+		}
+		round([]int{0}, []int{1}, []int{2, 3, 4})
+		useful = 100
+		round([]int{0}, []int{1}, []int{2}, []int{3, 4})
+		useful = 0
+		round([]int{0}, []int{1, 2, 3, 4})
+	})
+}
+
 func TestAStuckBatchHoldsNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, batches, resume := manual(t, 1)
@@ -79,11 +117,11 @@ func TestTheQueueIsBoundedAndIdleWorkersRetire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, batches, resume := manual(t, 1)
 		for range 2 {
-			futures := b.AddAll(nil, make([]int, maxQueuedBatchs+1))
-			if _, err := futures[maxQueuedBatchs].Wait(t.Context()); !errors.Is(err, ErrFull) {
+			futures := b.AddAll(nil, make([]int, maxQueuedBatches+1))
+			if _, err := futures[maxQueuedBatches].Wait(t.Context()); !errors.Is(err, ErrFull) {
 				t.Errorf("a request past the bound got %v", err)
 			}
-			for range maxQueuedBatchs {
+			for range maxQueuedBatches {
 				<-batches
 				resume <- true
 			}

@@ -131,6 +131,24 @@ func TestAnAnswerFromRedisIsRemembered(t *testing.T) {
 	})
 }
 
+func TestRepeatedQueriesInABatchGetTheirOwnCachesAnswers(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.startIndex("item", "price")
+		first, item, price := r.write("item", backend.Keys, 1), r.write("item", backend.Keys, 2), r.write("price", backend.Keys, 1)
+		lastOf := func(cache string) backend.Query { return backend.Query{Cache: cache, Subjects: anyChange} }
+		oneKey := backend.Query{Cache: "item", Subjects: []deps.Subject{itemKey}}
+		answers, err := r.tracker.index.send([]backend.Query{oneKey, lastOf("item"), lastOf("price"), oneKey, lastOf("item"), lastOf("price")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, want := range []uint64{first, item, price, first, item, price} {
+			if got := answers[i].last[0].Position; got != want {
+				t.Errorf("query %d got the position %d, want %d", i, got, want)
+			}
+		}
+	})
+}
+
 func TestAWriteFromBeforeTheFirstDependentCountsAtOnce(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.startIndex("item")

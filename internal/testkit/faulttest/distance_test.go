@@ -1,0 +1,87 @@
+package faulttest
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall"
+	"github.com/seawall/seawall/internal/testkit/testserver"
+)
+
+// distantPair returns an instance that is 10 ms from Redis and has the hook, and one that is near.
+func distantPair(t *testing.T, poolSize int, hook meddler, options ...option) (far, near *instance) {
+	server, o := testserver.Redis(t), newOrigin()
+	link := server.Proxy(t)
+	link.SetDelay(5 * time.Millisecond)
+	client := closing(t, redis.NewClient(&redis.Options{Addr: link.Addr, PoolSize: poolSize}))
+	client.AddHook(hook)
+	patient := func(s *setup) { s.store.RedisTimeout = time.Minute } // so that no call is timed or repeated
+	far, near = join(t, client, o, append(options, noLocal, patient)...), join(t, server.Client(t), o, noLocal)
+	awaitSharing(far, near)
+	return far, near
+}
+
+func TestALoneMissMakesTwoRoundTripsToADistantRedis(t *testing.T) {
+	t.Parallel()
+	var trips atomic.Int64
+	far, near := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error {
+		trips.Add(1)
+		return send()
+	}}, func(s *setup) { s.store.MaxLag = time.Minute }) // while trust has lapsed, a miss reads first
+	for _, key := range numbered("warm", 3) {
+		near.want(1, key)
+		far.want(1, key)
+	}
+	for _, want := range []struct {
+		source seawall.Source
+		trips  int64
+	}{{seawall.SourceOrigin, 2}, {seawall.SourceRedis, 1}} {
+		got := far.read("k")
+		if made := trips.Swap(0); got.Source != want.source || made != want.trips {
+			t.Errorf("a read from %s made %d round trips, want %d from %s", got.Source, made, want.trips, want.source)
+		}
+	}
+	wantNoLoads(t, near.origin, func() { near.want(1, "k") })
+}
+
+func TestReadsOfADistantRedisUseAFifthOfThePool(t *testing.T) {
+	t.Parallel()
+	for poolSize, want := range map[int]int64{20: 4, 50: 10, 1000: 16} {
+		t.Run(fmt.Sprint(poolSize), func(t *testing.T) {
+			t.Parallel()
+			var stall sync.RWMutex
+			var underWay atomic.Int64
+			far, near := distantPair(t, poolSize, meddler{"k", func(_ redis.Cmder, send func() error) error {
+				underWay.Add(1)
+				stall.RLock()
+				defer stall.RUnlock()
+				return send()
+			}})
+			near.want(1, "k")
+
+			stall.Lock()
+			var group sync.WaitGroup
+			peek := func() {
+				if _, found, err := far.Peek(ctx, "k"); !found || err != nil {
+					t.Errorf("found is %t, with the error %v", found, err)
+				}
+			}
+			for started := range want {
+				group.Go(peek)
+				testserver.Eventually(t, "a read to leave beside the others", func() bool { return underWay.Load() > started })
+			}
+			group.Go(peek)
+			far.awaitChecks(1)
+			if got := underWay.Load(); got != want {
+				t.Errorf("%d reads are under way, want %d", got, want)
+			}
+			stall.Unlock()
+			group.Wait()
+		})
+	}
+}
