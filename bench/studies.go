@@ -28,6 +28,7 @@ var studies = []study{
 	{"Study: ten times the size, Bloom filter", largeFilters},
 	{"Study: ten times the size, Warm", largeWarmUps},
 	{"Study: KeyOf", derivedKeys},
+	{"Study: 100 idle caches", idleCaches},
 	{"Study: the log with 100 instances", largeFleet},
 	{"Study: entries as strings or as hashes", stringsOrHashes},
 }
@@ -86,6 +87,22 @@ func besideLargeValues(r *rig) {
 	report("Beside reads of 1 MB through the same store", same)
 	report("Beside reads of 1 MB through another store", other)
 	group.Wait()
+}
+
+// idleCaches reads one key of each cache in a store, and then leaves them alone.
+func idleCaches(r *rig) {
+	const caches, untilIdle, length = 100, 11 * time.Second, 20 * time.Second
+	f, server := field[Product]{rig: r, model: product, local: localSize}, r.servers[0]
+	_, grew := weigh(func() {
+		store := r.store()
+		for i := range caches {
+			prime(f.reader("", must(seawall.New(store, configOf(f, fmt.Sprint("idle", i), itself, nil)))), 1)
+		}
+	})
+	time.Sleep(untilIdle)
+	before := server.Commands()
+	time.Sleep(length)
+	fmt.Printf("%.0f Redis commands a second, with those inside scripts, and %.1f MB of heap.\n", float64(server.Commands()-before)/length.Seconds(), float64(grew)/1e6)
 }
 
 // largeFleet has one writer invalidate at rising rates while 100 instances follow
