@@ -252,6 +252,9 @@ func (b *batch[K, V]) step(flights []*keyFlight[K, V]) {
 			b.Log.Warn("Redis did not take a lease step", "error", reply.Err)
 			b.apply(lease.StepFailed, f)
 		case reply.Done:
+			if f.Attempt.lease.Unread() {
+				b.Remote.CountMiss()
+			}
 			header, _ := entry.ParseHeader(reply.Data)
 			f.Attempt.lease.Apply(lease.Event{Kind: lease.StepDone, Header: header})
 			if reply.Healed {

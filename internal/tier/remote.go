@@ -234,6 +234,9 @@ func (t *Remote[K, V]) MissLikely(alone bool) bool {
 	return likely && t.view.Trusted(t.clock.Now())
 }
 
+// CountMiss notes a miss that the lease step found, in place of a read.
+func (t *Remote[K, V]) CountMiss() { t.recent.add(0) }
+
 // CountUnreadable notes an entry that could not be decoded.
 func (t *Remote[K, V]) CountUnreadable() {
 	t.unreadable.Add(1)

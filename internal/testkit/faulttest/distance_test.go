@@ -2,6 +2,7 @@ package faulttest
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,9 +34,10 @@ func TestALoneMissMakesTwoRoundTripsToADistantRedis(t *testing.T) {
 		trips.Add(1)
 		return send()
 	}}, func(s *setup) { s.store.MaxLag = time.Minute }) // while trust has lapsed, a miss reads first
-	for _, key := range numbered("warm", 3) {
-		near.want(1, key)
+	near.want(1, "warm")
+	for _, key := range numbered("new", 2) { // more hits than a miss pays for, had the next miss not come
 		far.want(1, key)
+		far.want(1, slices.Repeat([]string{"warm"}, 100)...)
 	}
 	for _, want := range []struct {
 		source seawall.Source
