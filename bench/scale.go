@@ -12,20 +12,22 @@ import (
 	"github.com/seawall/seawall/internal/clock"
 )
 
+// liveHeap returns the bytes that the last garbage collection kept.
+func liveHeap() uint64 {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()
+}
+
 // weigh runs a job, and returns its time and the most that the live heap grew by.
 func weigh(job func()) (took time.Duration, grew uint64) {
-	live := func() uint64 {
-		samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(samples)
-		return samples[0].Value.Uint64()
-	}
 	runtime.GC()
-	before, peak := live(), uint64(0)
+	before, peak := liveHeap(), uint64(0)
 	ctx, stop := context.WithCancel(context.Background())
 	var group sync.WaitGroup
 	group.Go(func() {
 		for clock.Sleep(ctx, 5*time.Millisecond) {
-			peak = max(peak, live())
+			peak = max(peak, liveHeap())
 		}
 	})
 	began := time.Now()
@@ -34,7 +36,7 @@ func weigh(job func()) (took time.Duration, grew uint64) {
 	stop()
 	group.Wait()
 	runtime.GC()
-	return took, max(peak, live(), before) - before
+	return took, max(peak, liveHeap(), before) - before
 }
 
 const scaleHeading = "| Job | Keys | Time | For each key | Redis CPU | Peak growth of the live heap |\n|---|--:|--:|--:|--:|--:|\n"

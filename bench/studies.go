@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -91,18 +92,19 @@ func besideLargeValues(r *rig) {
 
 // idleCaches reads one key of each cache in a store, and then leaves them alone.
 func idleCaches(r *rig) {
-	const caches, untilIdle, length = 100, 11 * time.Second, 20 * time.Second
+	const caches, untilIdle, length = 100, 45 * time.Second, 20 * time.Second // by then their hot keys have faded
 	f, server := field[Product]{rig: r, model: product, local: localSize}, r.servers[0]
-	_, grew := weigh(func() {
-		store := r.store()
-		for i := range caches {
-			prime(f.reader("", must(seawall.New(store, configOf(f, fmt.Sprint("idle", i), itself, nil)))), 1)
-		}
-	})
+	runtime.GC()
+	heap, store := liveHeap(), r.store()
+	for i := range caches {
+		prime(f.reader("", must(seawall.New(store, configOf(f, fmt.Sprint("idle", i), itself, nil)))), 1)
+	}
 	time.Sleep(untilIdle)
-	before := server.Commands()
+	commands := server.Commands()
 	time.Sleep(length)
-	fmt.Printf("%.0f Redis commands a second, with those inside scripts, and %.1f MB of heap.\n", float64(server.Commands()-before)/length.Seconds(), float64(grew)/1e6)
+	perSecond := float64(server.Commands()-commands) / length.Seconds()
+	runtime.GC()
+	fmt.Printf("%.0f Redis commands a second, with those inside scripts, and %.1f MB of heap.\n", perSecond, float64(liveHeap()-heap)/1e6)
 }
 
 // largeFleet has one writer invalidate at rising rates while 100 instances follow

@@ -1,6 +1,9 @@
 package tally
 
-import "time"
+import (
+	"maps"
+	"time"
+)
 
 // Window tells how much some counters have risen of late. The counters start from
 // zero, as the zero Window does. It is not safe for concurrent use.
@@ -20,7 +23,13 @@ func (w *Window[K]) Rise(totals map[K]uint64, span time.Duration) map[K]uint64 {
 	for len(w.samples) > 0 && time.Since(w.samples[0].at) >= span {
 		w.base, w.samples = w.samples[0].totals, w.samples[1:]
 	}
-	w.samples = append(w.samples, sample[K]{time.Now(), totals})
+	latest := w.base
+	if n := len(w.samples); n > 0 {
+		latest = w.samples[n-1].totals
+	}
+	if !maps.Equal(totals, latest) { // so counters that stand still take no memory
+		w.samples = append(w.samples, sample[K]{time.Now(), totals})
+	}
 	rise := map[K]uint64{}
 	for name, total := range totals {
 		if total > w.base[name] {
