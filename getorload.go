@@ -44,7 +44,7 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 // refreshAtCallSite has a caller make the refresh that its answer is due for. It keeps that
 // answer if the refresh fails, is near the deadline, would have to queue, or is another's.
 func (c *Cache[K, V]) refreshAtCallSite(ctx context.Context, r *tier.Request[K, V], load miss.CallSite[K, V]) {
-	waitedAlready := r.Flights > 0
+	waitedAlready := r.Missed
 	if !r.RefreshDue || waitedAlready || c.misses.Origin.Busy() || c.misses.Origin.Refusal(r.ID.Hash) != nil {
 		return
 	}
