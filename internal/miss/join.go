@@ -21,7 +21,8 @@ const maxSharedFlights = 3
 
 // SkipRead marks a lone read that need not ask Redis first: other callers are already
 // waiting for its key, or a miss is likely. Taking the lease reads the entry too, so a
-// miss then makes two round trips and not three.
+// miss then makes two round trips and not three. Such a read is admitted like a load even
+// if it turns out to be a hit, so it must not take the origin's last room from a real miss.
 func (h *Handler[K, V]) SkipRead(requests []tier.Request[K, V]) {
 	if len(requests) != 1 {
 		return
@@ -30,7 +31,7 @@ func (h *Handler[K, V]) SkipRead(requests []tier.Request[K, V]) {
 	if r.Answered() || r.Flights > 0 || r.Held || r.Need != (tier.Need{}) {
 		return
 	}
-	if h.Remote.MissLikely(h.Flights.Empty()) && h.waitTimeout.Load() > 0 && !h.Origin.Busy() || h.Flights.ReplacesRead(r.ID.Hash) {
+	if h.Remote.MissLikely(h.Flights.Empty()) && h.waitTimeout.Load() > 0 && h.Origin.HasRoomToSpare() || h.Flights.ReplacesRead(r.ID.Hash) {
 		r.Read = tier.ReadSkipped
 	}
 }

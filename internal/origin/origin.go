@@ -185,6 +185,15 @@ func (o *Origin[K, R]) Busy() bool {
 	return o.Health.Breaker() == health.Open || !o.admitsAtOnce(&demand{keys: 1, merges: o.maxMerged() > 1}, o.config.Clock.Now())
 }
 
+// HasRoomToSpare reports whether a load of one key would be admitted now, and still leave room
+// for another call. A breaker that is not closed leaves room only for its probe.
+func (o *Origin[K, R]) HasRoomToSpare() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	a, d, withAnother := &o.admission, demand{keys: 1, merges: o.maxMerged() > 1}, o.waiting().plus(backlog{calls: 1})
+	return o.Health.Breaker() == health.Closed && a.queue.len() == 0 && a.delay(&d, withAnother, o.config.Clock.Now()) == 0
+}
+
 // State is a snapshot of an Origin.
 type State struct {
 	Breaker         string

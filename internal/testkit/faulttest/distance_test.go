@@ -1,8 +1,8 @@
 package faulttest
 
 import (
+	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,17 +27,19 @@ func distantPair(t *testing.T, poolSize int, hook meddler, options ...option) (f
 	return far, near
 }
 
+// trusting keeps trust from lapsing, since a miss would then read first.
+func trusting(s *setup) { s.store.MaxLag = time.Minute }
+
 func TestALoneMissMakesTwoRoundTripsToADistantRedis(t *testing.T) {
 	t.Parallel()
 	var trips atomic.Int64
 	far, near := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error {
 		trips.Add(1)
 		return send()
-	}}, func(s *setup) { s.store.MaxLag = time.Minute }) // while trust has lapsed, a miss reads first
-	near.want(1, "warm")
-	for _, key := range numbered("new", 2) { // more hits than a miss pays for, had the next miss not come
+	}}, trusting)
+	for _, key := range numbered("warm", 3) {
+		near.want(1, key)
 		far.want(1, key)
-		far.want(1, slices.Repeat([]string{"warm"}, 100)...)
 	}
 	for _, want := range []struct {
 		source seawall.Source
@@ -49,6 +51,67 @@ func TestALoneMissMakesTwoRoundTripsToADistantRedis(t *testing.T) {
 		}
 	}
 	wantNoLoads(t, near.origin, func() { near.want(1, "k") })
+}
+
+func TestAMissByTheLeaseStepCountsAsARecentMiss(t *testing.T) {
+	t.Parallel()
+	var trips atomic.Int64
+	far, near := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error {
+		trips.Add(1)
+		return send()
+	}}, trusting)
+	hits := numbered("hit", 100) // two such runs cost more than a miss saves, and one does not
+	_, err := near.GetMany(ctx, hits)
+	must(t, err)
+	for _, key := range numbered("new", 2) {
+		far.want(1, key)
+		_, err := far.GetMany(ctx, hits)
+		must(t, err)
+	}
+	far.want(1, "k")
+	if got := trips.Load(); got != 2 {
+		t.Errorf("the miss made %d round trips, want 2", got)
+	}
+}
+
+func TestGetOrLoadRefreshesAStaleValueThatTheLeaseStepFound(t *testing.T) {
+	t.Parallel()
+	const ttl = 100 * time.Millisecond
+	far, _ := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error { return send() }}, trusting)
+	cache, err := seawall.New(far.store, seawall.Config[string, int]{
+		Name: "sites", Local: seawall.LocalConfig{Disabled: true}, Policy: seawall.Policy{TTL: ttl, StaleWhileRevalidate: time.Hour},
+	})
+	must(t, err)
+	for version := 1; version <= 2; version++ {
+		got, err := cache.GetOrLoad(ctx, "k", func(context.Context) (int, error) { return version, nil })
+		if got != version || err != nil {
+			t.Fatalf("got version %d and the error %v, want version %d", got, err, version)
+		}
+		time.Sleep(2 * ttl)
+	}
+}
+
+func TestAHitUnderWayLeavesTheLastLoadToAMiss(t *testing.T) {
+	t.Parallel()
+	reached, release := make(chan struct{}, 1), make(chan struct{})
+	far, near := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error {
+		reached <- struct{}{}
+		<-release
+		return send()
+	}}, trusting)
+	near.want(1, "k")
+	must(t, far.SetPolicy(seawall.Policy{TTL: time.Hour, MaxLoadsPerSecond: 0.01, MaxBatch: 1}))
+
+	var hit sync.WaitGroup
+	defer hit.Wait()
+	defer close(release)
+	hit.Go(func() {
+		if _, err := far.Get(ctx, "k"); err != nil {
+			t.Error(err)
+		}
+	})
+	<-reached
+	far.want(1, "new")
 }
 
 func TestReadsOfADistantRedisUseAFifthOfThePool(t *testing.T) {
