@@ -63,6 +63,8 @@ func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], option
 	if options.BatchSize < 0 {
 		return WarmProgress{}, c.wrap(fmt.Errorf("WarmOptions.BatchSize is %d, and must not be negative", options.BatchSize))
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // a panic in keys or in Progress leaves a batch under way
 	w := background.Warmer[K, V]{Cache: c.refresher.Cache, Progress: func(totals background.WarmCounts) {
 		if options.Progress != nil {
 			options.Progress(WarmProgress(totals))

@@ -68,6 +68,35 @@ func TestWarmCountsItsLastBatchWhenTheKeysFail(t *testing.T) {
 	})
 }
 
+func TestWarmDoesNotWaitForItsOwnLoadOfARepeatedKey(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(2)
+		o.slow(time.Second)
+		c := f.join(o.config(policy{TTL: time.Hour, WaitTimeout: seawall.Off}, o.batched))
+		total, err := c.Warm(ctx, each([]int{0, 1, 0, 1}), seawall.WarmOptions{BatchSize: 2})
+		must(t, err)
+		equal(t, "the total", total, seawall.WarmProgress{Loaded: 2, Skipped: 2})
+	})
+}
+
+func TestWarmStopsLoadingWhenItsKeysPanic(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fleet) {
+		o := newOrigin(50)
+		c := f.join(o.config(policy{TTL: time.Hour, MaxLoadsPerSecond: 1}))
+		defer func() {
+			equal(t, "the panic", recover(), any("the cursor broke"))
+			pass(time.Minute)
+			between(t, "calls", o.loads(), 0, 1)
+		}()
+		keys := func(yield func(int, error) bool) {
+			each(span(0, 50))(yield)
+			panic("the cursor broke")
+		}
+		_, err := c.Warm(ctx, keys, seawall.WarmOptions{BatchSize: 50})
+		t.Errorf("Warm returned %v", err)
+	})
+}
+
 func TestWarmReportsTrouble(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fleet) {
 		o := newOrigin(1000)

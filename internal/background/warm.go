@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/seawall/seawall/internal/clock"
@@ -26,7 +27,8 @@ type Warmer[K comparable, V any] struct {
 	// Failure is the error of one of the keys that failed.
 	Failure error
 
-	running <-chan warmed // the last batch, or nil once it has been counted
+	running  <-chan warmed // the last batch, or nil once it has been counted
+	lastKeys []K           // of that batch
 }
 
 // warmed is the outcome of one batch.
@@ -39,13 +41,14 @@ type warmed struct {
 // Add starts on a batch, which it keeps, and waits for the one before. It returns an error if
 // there is no point in going on. In any case Finish must follow.
 func (w *Warmer[K, V]) Add(ctx context.Context, keys []K) error {
-	if !w.hasRoomForTwo() {
+	// A key in both batches would make one wait for the other's load, and fail at WaitTimeout.
+	if !w.hasRoomForTwo() || shareAKey(w.lastKeys, keys) {
 		if err := w.Finish(); err != nil {
 			return err
 		}
 	}
 	previous, next := w.running, make(chan warmed, 1)
-	w.running = next
+	w.running, w.lastKeys = next, keys
 	w.Cache.Group.Go(func() { next <- w.Cache.warm(ctx, keys) })
 	return w.count(previous)
 }
@@ -55,6 +58,14 @@ func (w *Warmer[K, V]) Add(ctx context.Context, keys []K) error {
 func (w *Warmer[K, V]) hasRoomForTwo() bool {
 	o := w.Cache.Origin
 	return w.Cache.LoadsMany && !o.KeepApart.Load() && o.Width(true) >= 2 && !o.Busy()
+}
+
+func shareAKey[K comparable](a, b []K) bool {
+	inA := make(map[K]bool, len(a))
+	for _, key := range a {
+		inA[key] = true
+	}
+	return slices.ContainsFunc(b, func(key K) bool { return inA[key] })
 }
 
 // Finish waits for the last batch. Its error is like that of Add.
