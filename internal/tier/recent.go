@@ -22,6 +22,7 @@ const (
 type recentReads struct {
 	missesInARow atomic.Int32
 	extra        atomic.Int64 // for the hits since the last miss, had they all asked for the lease
+	lastSize     atomic.Int64 // of the last hit that was counted, a guess at the next
 }
 
 // add takes in a read that found an entry of a size, or zero for none.
@@ -33,15 +34,18 @@ func (r *recentReads) add(size int) {
 		r.extra.Store(0)
 	case size > 0 && (misses > 0 || extra < maxExtra):
 		r.missesInARow.Store(0)
-		r.extra.Store(int64(extra + extraPerHit + time.Duration(size)*extraPerByte))
+		r.extra.Store(int64(extra + extraFor(int64(size))))
+		r.lastSize.Store(int64(size))
 	}
 }
+
+func extraFor(size int64) time.Duration { return extraPerHit + time.Duration(size)*extraPerByte }
 
 func (r *recentReads) cold() bool { return r.missesInARow.Load() >= coldAfter }
 
 // worthTrying reports whether misses are frequent enough for a round trip of this length: with one
 // more, the hits since the last miss would have cost less than a miss saves.
 func (r *recentReads) worthTrying(link interface{ RoundTrip() time.Duration }) bool {
-	extra := time.Duration(r.extra.Load())
-	return extra < maxExtra && extra+extraPerHit < link.RoundTrip()
+	extra := time.Duration(r.extra.Load()) + extraFor(r.lastSize.Load())
+	return extra < maxExtra && extra < link.RoundTrip()
 }

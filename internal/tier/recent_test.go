@@ -19,10 +19,12 @@ func TestHowManyHitsAskForTheLeaseAfterAMiss(t *testing.T) {
 		{"in memory", 0, 100, 0},
 		{"on the same host", 40 * time.Microsecond, 100, 0},
 		{"in another zone", time.Millisecond, 100, 16},
-		{"in another zone, with large values", time.Millisecond, 1 << 20, 1},
-		{"on another continent", 100 * time.Millisecond, 100, 167},
+		{"in another zone, with large values", time.Millisecond, 1 << 20, 0},
+		{"on another continent", 100 * time.Millisecond, 100, 166},
+		{"on another continent, with huge values", 100 * time.Millisecond, 20 << 20, 0},
 	} {
 		var recent recentReads
+		recent.add(c.size)
 		for range 2 { // a miss starts the count again
 			recent.add(0)
 			hits := 0
