@@ -1,6 +1,7 @@
 package backend_test
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -51,4 +52,29 @@ func TestLeaseStepsShareRoundTripsToADistantRedis(t *testing.T) {
 	if perScript := 2 * stored.Load() / scripts; perScript < leastPerScript {
 		t.Errorf("a script carried %d steps on average, want at least %d", perScript, leastPerScript)
 	}
+}
+
+func TestAFailedTakeLeavesALargeEntryToAPlainRead(t *testing.T) {
+	server := testserver.Redis(t)
+	db, err := redisdb.New(server.Client(t), "seawall", 20*time.Second)
+	must(t, err)
+	defer db.Close()
+	r := &rig{Backend: db, t: t, prefix: "seawall"}
+	r.now = int64(r.check().Now / 1000)
+	value, lease := r.header(1, entry.Value), r.header(1, entry.Leased)
+	stored := []string{value.Section(&entry.Content{Payload: strings.Repeat("x", 1<<20)}), value.Section(&entry.Content{Payload: "small"})}
+	var takes []backend.Swap
+	for i, data := range stored {
+		must(t, server.Client(t).Set(ctx, r.key(i).Name, data, 0).Err())
+		takes = append(takes, backend.Swap{Key: r.key(i), Step: backend.Take, Section: lease.Encode(), Now: r.now})
+	}
+
+	before := server.Commands("getrange")
+	for i, reply := range db.Swap(ctx, takes) {
+		must(t, reply.Err)
+		if reply.Done || reply.Data != stored[i] {
+			t.Errorf("take %d: done is %t, with %d of the entry's %d bytes", i, reply.Done, len(reply.Data), len(stored[i]))
+		}
+	}
+	same(t, "reads inside the script, one for each entry's start", server.Commands("getrange")-before, 2)
 }

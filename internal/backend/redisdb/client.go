@@ -14,7 +14,8 @@ const (
 	// minPool is the smallest pool that leaves one connection for the blocking read of
 	// the log, beside those for reads, writes and renewals.
 	minPool = 4
-	// busyConns is about the most connections that a store uses at once, unless it may have many more.
+	// busyConns is about the most connections that a store uses at once, unless a larger pool makes
+	// commands wait for theirs.
 	busyConns = 20
 )
 
@@ -47,11 +48,10 @@ func (db *DB) inspectClient() (*redis.Options, error) {
 	return nil, nil
 }
 
-// takeOptions checks the client's options, and notes how many connections they allow.
+// takeOptions checks the client's options, and notes the size of its pool.
 func (db *DB) takeOptions(poolSize, maxActive int, clientSideCache bool) error {
-	db.connections = poolSize
-	if maxActive > 0 {
-		db.connections = min(poolSize, maxActive)
+	if maxActive == 0 || maxActive >= poolSize {
+		db.poolSize = poolSize
 	}
 	switch least := min(poolSize, busyConns); {
 	case poolSize < minPool:

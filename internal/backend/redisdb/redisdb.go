@@ -36,17 +36,17 @@ const maxNodes = 1024
 // DB implements backend.Backend.
 type DB struct {
 	// Written once.
-	client      redis.UniversalClient
-	cluster     clusterClient // nil for any other client
-	only        *node         // nil on Cluster
-	connections int           // the most that the client opens to one node; zero if it does not say
-	prefix      string
-	meta        string // what the names in the log's slot start with
-	logName     string
-	timeout     time.Duration
-	ctx         context.Context // ends with Close
-	cancel      context.CancelFunc
-	group       *spawn.Group
+	client   redis.UniversalClient
+	cluster  clusterClient // nil for any other client
+	only     *node         // nil on Cluster
+	poolSize int           // for each node; zero if unknown, or if commands fail when connections run out
+	prefix   string
+	meta     string // what the names in the log's slot start with
+	logName  string
+	timeout  time.Duration
+	ctx      context.Context // ends with Close
+	cancel   context.CancelFunc
+	group    *spawn.Group
 
 	discovered  atomic.Bool // the Cluster client has its slot map, so routing does not block
 	sizes       sizeHints

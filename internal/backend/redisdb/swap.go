@@ -27,7 +27,28 @@ func (db *DB) Swap(ctx context.Context, steps []backend.Swap) []backend.Reply {
 	if left != nil {
 		db.finishLater(left)
 	}
+	db.readLargeEntries(ctx, steps, replies)
 	return replies
+}
+
+// errLargeEntry marks, until Swap returns, a step that failed without returning its entry.
+var errLargeEntry = errors.New("the entry is too large for a script to return")
+
+// readLargeEntries completes those replies with plain reads.
+func (db *DB) readLargeEntries(ctx context.Context, steps []backend.Swap, replies []backend.Reply) {
+	var places []int
+	var keys []backend.Key
+	for i := range replies {
+		if errors.Is(replies[i].Err, errLargeEntry) {
+			places, keys = append(places, i), append(keys, steps[i].Key)
+		}
+	}
+	if keys == nil {
+		return
+	}
+	for i, reply := range db.GetMany(ctx, keys) {
+		replies[places[i]] = reply
+	}
 }
 
 func (db *DB) swapBatcher(ctx context.Context, step backend.Swap) (*batcher.Batcher[backend.Swap, backend.Reply], error) {
@@ -110,9 +131,11 @@ func (db *DB) readSwapReplies(command *redis.StringSliceCmd, steps []backend.Swa
 			continue
 		}
 		status, data := values[i][0], values[i][1:]
-		replies[i] = backend.Reply{Done: status != 'n', Watched: status == 'w', Healed: status == 'h', Data: data}
-		if len(data) >= largeValue {
-			db.sizes.set(steps[i].Key.Hash, len(data))
+		if status != 'l' {
+			replies[i] = backend.Reply{Done: status != 'n', Watched: status == 'w', Healed: status == 'h', Data: data}
+			continue
 		}
+		replies[i].Err = errLargeEntry
+		db.sizes.set(steps[i].Key.Hash, max(db.sizes.get(steps[i].Key.Hash), largeValue))
 	}
 }

@@ -13,8 +13,8 @@ const (
 	parallelSize = 24
 )
 
-// mostWorkers bounds each of a node's busy batchers, and leaves the user a share of the pool.
-func (db *DB) mostWorkers() int { return min(max(db.connections/5, 4), 16) }
+// mostWorkers bounds each of a node's busy batchers, so that together they leave half of a large pool.
+func (db *DB) mostWorkers() int { return min(max(db.poolSize/5, 4), 16) }
 
 // usefulWorkers returns how many batches of one kind are worth having under way.
 func (n *node) usefulWorkers() int {

@@ -3,8 +3,9 @@
 -- ARGV: the time in milliseconds, one string of each
 -- entry's step and expected token, then each entry's section.
 -- Each reply is n (not done), y (done), w (and watched) or h (and healed),
--- followed by its data.
+-- followed by its data; or l (not done, and the entry is too large to return).
 local HEADER, PEEK, NEVER, EXTENDED, WATCHED, GRACE, MAX_OTHERS = 64, 4096, 281474976710655, 64, 128, 1000, 3
+local LARGE = 32768 -- a script takes Redis several times as long as a plain read to return an entry
 local NONE, TOMBSTONE = '\0\0\0\0\0\0\0\0', '\0\0\0\0\0\0'
 local LAST_PEEKED = '4095' -- Redis is slow to turn a number into an argument
 local call, try, decode = redis.call, redis.pcall, struct.unpack
@@ -70,8 +71,8 @@ local function swap(key, section, step, expect)
   if token ~= expect or not (own or step == 't') then
     if own and step == 't' and sub(token, 1, 4) == sub(new_token, 1, 4) then return 'y' .. own end
     if own and token == new_token then return 'w' end -- delivered twice; someone may have watched
-    if size > 0 and (step == 't' or step == 'w') then return 'n' .. slice(key, peek, 0, size) end
-    return 'n'
+    if size == 0 or (step ~= 't' and step ~= 'w') then return 'n' end
+    return size < LARGE and 'n' .. slice(key, peek, 0, size) or 'l'
   end
 
   local watched = own and byte(own, 26) >= WATCHED
