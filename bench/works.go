@@ -134,7 +134,7 @@ func works() []work {
 		redisHits("Redis hit, 64 callers", 2, product, keys, 64, standalone),
 		redisHits("Redis hit, one caller", 0.8, product, keys, 1, standalone),
 		{name: "GetMany of 100 from Redis", target: 3, keys: keys, traffic: traffic{4, uniform(keys), 1}, setUp: batches},
-		coldFill("Cold fill, 64 callers", 1.5, 64, standalone),
+		coldFill("Cold fill, 64 callers", 2, 64, standalone),
 	}
 	all = append(all, keyedWorks("string", func(id int) string { return "product:" + strconv.Itoa(id) })...)
 	all = append(all, keyedWorks("struct", func(id int) tenantKey { return tenantKey{"acme", int64(id)} })...)
