@@ -14,8 +14,8 @@ const (
 	// minPool is the smallest pool that leaves one connection for the blocking read of
 	// the log, beside those for reads, writes and renewals.
 	minPool = 4
-	// busyConns is about the most connections that a store uses at once, unless a larger pool makes
-	// commands wait for theirs.
+	// busyConns is about the most connections that a store uses at once with the fewest workers.
+	// It has more workers only where commands can wait for a connection.
 	busyConns = 20
 )
 

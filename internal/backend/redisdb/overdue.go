@@ -58,16 +58,14 @@ func (l *latency) allowance() time.Duration {
 func (l *latency) recordAnswer(sent time.Duration) {
 	now := l.now()
 	l.answeredAt.Store(int64(now))
-	average := now - sent
-	// The shortest doubles in about 50 answers, unless they are as quick.
-	if old := l.quickest(); old == 0 || average < old+old/64 {
-		l.shortest.Store(int64(average))
-	} else {
-		l.shortest.Store(int64(old + old/64))
+	shortest, average := now-sent, now-sent
+	if old := l.quickest(); old != 0 {
+		shortest = min(shortest, old+old/64) // so it doubles in about 50 slower answers
 	}
 	if old := time.Duration(l.roundTrip.Load()); old != 0 {
 		average = old + (min(average, l.allowance())-old)/4
 	}
+	l.shortest.Store(int64(shortest))
 	l.roundTrip.Store(int64(average))
 }
 

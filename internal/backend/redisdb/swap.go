@@ -131,11 +131,10 @@ func (db *DB) readSwapReplies(command *redis.StringSliceCmd, steps []backend.Swa
 			continue
 		}
 		status, data := values[i][0], values[i][1:]
-		if status != 'l' {
-			replies[i] = backend.Reply{Done: status != 'n', Watched: status == 'w', Healed: status == 'h', Data: data}
-			continue
+		replies[i] = backend.Reply{Done: status != 'n', Watched: status == 'w', Healed: status == 'h', Data: data}
+		if hash := steps[i].Key.Hash; status == 'l' {
+			replies[i] = backend.Reply{Err: errLargeEntry}
+			db.sizes.set(hash, max(db.sizes.get(hash), largeValue))
 		}
-		replies[i].Err = errLargeEntry
-		db.sizes.set(steps[i].Key.Hash, max(db.sizes.get(steps[i].Key.Hash), largeValue))
 	}
 }
