@@ -115,7 +115,10 @@ func (l *Local[K, V]) Usable(key K, hash uint64, now clock.Time) *Item[K, V] {
 
 // Lookup returns the key's item, unless this instance knows that it is invalid.
 func (l *Local[K, V]) Lookup(key K, hash uint64) *Item[K, V] {
-	it := l.items.Get(hash)
+	it := l.items.Guess(hash)
+	if it == nil || it.key != key {
+		it = l.items.Get(hash)
+	}
 	if it == nil || !l.keys.Same(it.key, key) || !l.valid(it) {
 		return nil
 	}
