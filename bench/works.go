@@ -200,7 +200,8 @@ func batches(r *rig) []contender {
 // invalidations leaves sturdyc out, which deletes only its own local copy.
 func invalidations(r *rig) []contender {
 	f := field[Product]{rig: r, model: product, keys: 10_000, local: localSize}
-	cache, tagged, name := cacheOf(f, "written", itself, nil), cacheOf(f, "tagged", itself, nil), f.names("key:")
+	store, name := f.store(), f.names("key:") // one store, since each would read the other's log records
+	cache, tagged := must(seawall.New(store, configOf(f, "written", itself, nil))), must(seawall.New(store, configOf(f, "tagged", itself, nil)))
 	redisCache, aside := f.redisCacheClient(), f.asideClient(0)
 	return []contender{
 		{name: "Seawall", do: func(ctx context.Context, id int) error { return cache.Invalidate(ctx, id) }},
