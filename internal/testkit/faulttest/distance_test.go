@@ -15,28 +15,30 @@ import (
 )
 
 // distantPair returns an instance that is 10 ms from Redis and has the hook, and one that is near.
+// The first is patient, since a miss reads first once trust has lapsed.
 func distantPair(t *testing.T, poolSize int, hook meddler, options ...option) (far, near *instance) {
 	server, o := testserver.Redis(t), newOrigin()
 	link := server.Proxy(t)
 	link.SetDelay(5 * time.Millisecond)
 	client := closing(t, redis.NewClient(&redis.Options{Addr: link.Addr, PoolSize: poolSize}))
 	client.AddHook(hook)
-	patient := func(s *setup) { s.store.RedisTimeout = time.Minute } // so that no call is timed or repeated
-	far, near = join(t, client, o, append(options, noLocal, patient)...), join(t, server.Client(t), o, noLocal)
+	far, near = join(t, client, o, append([]option{noLocal, patient}, options...)...), join(t, server.Client(t), o, noLocal)
 	awaitSharing(far, near)
 	return far, near
 }
 
-// trusting keeps trust from lapsing, since a miss would then read first.
-func trusting(s *setup) { s.store.MaxLag = time.Minute }
+// counting counts the round trips for the key "k".
+func counting(trips *atomic.Int64) meddler {
+	return meddler{"k", func(_ redis.Cmder, send func() error) error {
+		trips.Add(1)
+		return send()
+	}}
+}
 
 func TestALoneMissMakesTwoRoundTripsToADistantRedis(t *testing.T) {
 	t.Parallel()
 	var trips atomic.Int64
-	far, near := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error {
-		trips.Add(1)
-		return send()
-	}}, trusting)
+	far, near := distantPair(t, 20, counting(&trips))
 	for _, key := range numbered("warm", 3) {
 		near.want(1, key)
 		far.want(1, key)
@@ -56,10 +58,7 @@ func TestALoneMissMakesTwoRoundTripsToADistantRedis(t *testing.T) {
 func TestAMissByTheLeaseStepCountsAsARecentMiss(t *testing.T) {
 	t.Parallel()
 	var trips atomic.Int64
-	far, near := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error {
-		trips.Add(1)
-		return send()
-	}}, trusting)
+	far, near := distantPair(t, 20, counting(&trips))
 	hits := numbered("hit", 100) // two such runs cost more than a miss saves, and one does not
 	_, err := near.GetMany(ctx, hits)
 	must(t, err)
@@ -77,7 +76,7 @@ func TestAMissByTheLeaseStepCountsAsARecentMiss(t *testing.T) {
 func TestGetOrLoadRefreshesAStaleValueThatTheLeaseStepFound(t *testing.T) {
 	t.Parallel()
 	const ttl = 100 * time.Millisecond
-	far, _ := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error { return send() }}, trusting)
+	far, _ := distantPair(t, 20, meddler{"k", func(_ redis.Cmder, send func() error) error { return send() }})
 	cache, err := seawall.New(far.store, seawall.Config[string, int]{
 		Name: "sites", Local: seawall.LocalConfig{Disabled: true}, Policy: seawall.Policy{TTL: ttl, StaleWhileRevalidate: time.Hour},
 	})
@@ -98,7 +97,7 @@ func TestAHitUnderWayLeavesTheLastLoadToAMiss(t *testing.T) {
 		reached <- struct{}{}
 		<-release
 		return send()
-	}}, trusting)
+	}})
 	near.want(1, "k")
 	must(t, far.SetPolicy(seawall.Policy{TTL: time.Hour, MaxLoadsPerSecond: 0.01, MaxBatch: 1}))
 
@@ -126,7 +125,7 @@ func TestReadsOfADistantRedisUseAFifthOfThePool(t *testing.T) {
 				stall.RLock()
 				defer stall.RUnlock()
 				return send()
-			}})
+			}}, func(s *setup) { s.store.MaxLag = maxLag }) // the test waits for a check
 			near.want(1, "k")
 
 			stall.Lock()
