@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/seawall/seawall"
@@ -223,9 +224,11 @@ func TestWhichReadsAreParts(t *testing.T) {
 				o.set(0, "v2")
 				must(t, items.Invalidate(ctx, 0))
 				_, late := join()
-				for _, reader := range []*cache{late, page, other} {
-					gives(t, reader, 0, map[bool]string{true: "v2", false: "v1"}[test.followed])
-				}
+				want := map[bool]string{true: "v2", false: "v1"}[test.followed]
+				gives(t, late, 0, want)
+				gives(t, page, 0, want)
+				synctest.Wait() // the other instance has a local copy, and hears of the change from the log
+				gives(t, other, 0, want)
 			})
 		})
 	}
